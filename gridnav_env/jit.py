@@ -28,6 +28,11 @@ def inline(function: Kernel) -> Kernel:
     return kernel(function, forceinline=True, _nrt=False)
 
 
+def parallel(function: Kernel) -> Kernel:
+    """Compiles a kernel with a ``prange``. The env has none: it would kill a forked worker."""
+    return kernel(function, parallel=True)
+
+
 @functools.cache
 def _last_edit(folder: Path) -> int:
     return max((int(path.stat().st_mtime) for path in folder.glob("*.py")), default=0)

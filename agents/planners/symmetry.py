@@ -1,0 +1,68 @@
+"""Weights that are shared among the eight rotations and mirror images of the grid.
+
+Each axis of a weight says how the eight symmetries permute it, as an array (8, size). Entries
+that a symmetry maps to each other are one parameter.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gridnav_env.grid import offsets
+
+_TURNS = [np.linalg.matrix_power([[0, 1], [-1, 0]], turns) for turns in range(4)]
+_GROUP = np.array([turn @ mirror for mirror in (np.eye(2, dtype=int), np.diag([1, -1])) for turn in _TURNS])
+
+
+def _permutations(items: np.ndarray) -> np.ndarray:
+    """Where each symmetry sends each item, for items (n, 2, k) that it multiplies."""
+    moved = _GROUP[:, None] @ items
+    return (moved[:, :, None] == items).all(axis=(-2, -1)).argmax(axis=-1)
+
+
+def fixed(size: int) -> np.ndarray:
+    """An axis that no symmetry changes, such as the planes."""
+    return np.tile(np.arange(size), (8, 1))
+
+
+TAPS = _permutations(np.indices((3, 3)).reshape(2, 9).T[..., None] - 1)
+"""The nine cells of a 3×3 kernel."""
+
+
+def per_move(moves: int, size: int) -> np.ndarray:
+    """One entry for each move, then entries that stay fixed."""
+    return np.hstack([_permutations(offsets(moves)[..., None]), fixed(size)[:, moves:]])
+
+
+def oriented(size: int) -> np.ndarray:
+    """Hidden units in sets of eight, one for each orientation. Those left over stay fixed."""
+    sets = [_permutations(_GROUP) + start for start in range(0, size - 7, 8)]
+    return np.hstack([*sets, fixed(size)[:, 8 * len(sets) :]])
+
+
+class Shared(nn.Module):
+    """A weight; call it for its value.
+
+    Args:
+        initial: Its first value.
+        axes: How the symmetries permute each of its axes.
+        symmetric: If False, every entry is a parameter of its own.
+        pace: What multiplies the stored numbers, and so each step of an adaptive optimiser.
+    """
+
+    index: Tensor
+
+    def __init__(
+        self, initial: Tensor, axes: list[np.ndarray], symmetric: bool, pace: float = 1.0
+    ) -> None:
+        super().__init__()
+        entries = np.arange(initial.numel()).reshape(initial.shape)
+        images = [entries[np.ix_(*(axis[turn] for axis in axes))] for turn in range(8)]
+        kept, index = np.unique(np.min(images, axis=0) if symmetric else entries, return_inverse=True)
+        self.free = nn.Parameter(initial.flatten()[kept] / pace)
+        self.register_buffer("index", torch.from_numpy(index.ravel()), persistent=False)
+        self.shape, self.pace = initial.shape, pace
+
+    def forward(self) -> Tensor:
+        free = self.free if self.pace == 1 else self.free * self.pace
+        return free.index_select(0, self.index).view(self.shape)
