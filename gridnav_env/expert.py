@@ -97,3 +97,15 @@ def shortest(planes: np.ndarray, rules: Record, start: Cell, goal: Cell) -> tupl
             direction += rules.stride
         row, col, steps = row + OFFSETS[direction, 0], col + OFFSETS[direction, 1], steps + 1
     return distance[start], steps
+
+
+@kernel
+def shortest_all(
+    planes: np.ndarray, rules: Record, starts: np.ndarray, goals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """``shortest`` for a batch of tasks: lengths (B,) and steps (B,)."""
+    lengths, steps = np.empty(len(planes)), np.empty(len(planes), np.int64)
+    for index in range(len(planes)):
+        start, goal = (starts[index, 0], starts[index, 1]), (goals[index, 0], goals[index, 1])
+        lengths[index], steps[index] = shortest(planes[index], rules, start, goal)
+    return lengths, steps

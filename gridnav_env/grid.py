@@ -23,9 +23,9 @@ def locate(planes: np.ndarray) -> np.ndarray:
     return np.stack(np.divmod(flat, planes.shape[-1]), axis=-1)
 
 
-def compose(walls: np.ndarray, starts: np.ndarray, goals: np.ndarray) -> np.ndarray:
-    """Builds observations (B, 3, H, W) from walls (H, W) or (B, H, W), and cells (B, 2)."""
-    planes = np.zeros((len(goals), 3, *walls.shape[-2:]), np.int8)
+def compose(walls: np.ndarray, starts: np.ndarray, goals: np.ndarray, depth: int = 3) -> np.ndarray:
+    """Builds observations (B, depth, H, W) from walls (H, W) or (B, H, W), and cells (B, 2)."""
+    planes = np.zeros((len(goals), depth, *walls.shape[-2:]), np.int8)
     batch = np.arange(len(goals))
     planes[:, WALLS] = walls
     planes[batch, GOAL, goals[:, 0], goals[:, 1]] = 1

@@ -36,6 +36,22 @@ class Schooling(NamedTuple):
     vary: bool = False
 
 
+class Lesson(NamedTuple):
+    """Maps, and what the teacher does at some of their cells.
+
+    Attributes:
+        maps: (B, P − 1, H, W), without the agent.
+        cells: Flat indices into (B, H, W), shape (N,).
+        right: The moves that count as right, (N, A) bool.
+        distance: The length of the teacher's route from each cell, (N,); NaN if unknown.
+    """
+
+    maps: np.ndarray
+    cells: np.ndarray
+    right: np.ndarray
+    distance: np.ndarray
+
+
 class Planner(nn.Module):
     """Maps walls, goal and terrain to a choice of move at any cell.
 
@@ -49,6 +65,7 @@ class Planner(nn.Module):
     schooling: ClassVar[Schooling]
     plans_whole_map: ClassVar[bool] = True
     """Whether reading every cell costs little more than reading one."""
+    has_cpu_kernel: ClassVar[bool] = False
     any_size: ClassVar[bool] = True
     """Whether it takes maps of other sizes than it trained on."""
 
@@ -70,14 +87,9 @@ class Planner(nn.Module):
         """The policy's logits (N, A), from what ``forward`` returned."""
         return plan[:, :-1] * self.log_sharpness.exp()
 
-    def study(
-        self, maps: np.ndarray, cells: np.ndarray, distance: Tensor, progress: float
-    ) -> tuple[Tensor, Tensor | float]:
-        """``forward`` for imitation, with any loss that the planner adds to the cross-entropy.
-
-        ``distance`` (N,) is the length of the teacher's route; ``progress`` runs from 0 to 1.
-        """
-        return self(maps, cells), 0.0
+    def study(self, lesson: Lesson) -> tuple[Tensor, Tensor | float]:
+        """``forward`` on a lesson, and any loss that the planner adds to the cross-entropy."""
+        return self(lesson.maps, lesson.cells), 0.0
 
     def reward_map(self, maps: np.ndarray) -> Tensor | None:
         """The learned reward (B, H, W), if the planner has one."""
@@ -125,15 +137,15 @@ class LocalNet(nn.Module):
         gain[GOAL] = goal_gain
         self.register_buffer("gain", gain, persistent=False)
 
-    def features(self, maps: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        """The hidden channels of each distinct patch (U, hidden), and each cell's row (B, H, W)."""
-        patches, kinds = distinct_patches(maps)
+    def on_patches(self, patches: np.ndarray) -> Tensor:
+        """The output (U, outputs) for patches (U, P, 9)."""
         inputs = torch.from_numpy(patches).flatten(1).to(self.gain)
-        return linear(inputs, (self.first() * self.gain).flatten(1), self.bias()).relu_(), kinds
+        hidden = linear(inputs, (self.first() * self.gain).flatten(1), self.bias())
+        return linear(hidden.relu_(), self.last())
 
     def forward(self, maps: np.ndarray) -> Tensor:
-        """The output at every cell, (B, H, W, outputs)."""
-        features, kinds = self.features(maps)
-        table = linear(features, self.last())
+        """The output at every cell of maps (B, P, H, W). Shape (B, H, W, outputs)."""
+        patches, kinds = distinct_patches(maps)
+        table = self.on_patches(patches)
         index = torch.from_numpy(kinds).to(table.device, torch.long).view(-1, 1)
         return table.gather(0, index.expand(-1, table.shape[1])).view(*kinds.shape, -1)

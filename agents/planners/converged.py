@@ -3,52 +3,56 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import linear, mse_loss, softplus
 
 from agents.ops.fixed_point import FixedPoint
-from agents.planners.base import LocalNet, Planner, Schooling
+from agents.ops.patches import distinct_patches
+from agents.planners.base import Lesson, LocalNet, Planner, Schooling
 from agents.planners.symmetry import Shared, oriented, per_move
 from gridnav_env import checks
-from agents.planners.vin import X
 
-_IMPASSABLE = 20.0
-"""A log cost that no detour on a map within the limits can reach."""
+_NEGLIGIBLE, _IMPASSABLE = -14.0, 20.0
+"""Log costs: too small to change a route, and more than any detour within the limits on maps."""
+_PESSIMISM = 0.003
+"""A move stays open if the teacher makes it at more than this share of a patch's cells."""
 
 
 class Converged(Planner):
     """Learns what each move and stopping cost at a cell, and follows the cheapest route to a stop.
 
     It is told which neighbour each move leads to. What blocks, what attracts and what a step costs
-    are learned, from each cell's 3×3 patch. A cost is softplus(toll) + exp(barrier): the barrier
+    are learned, from each cell's 3×3 patch. A cost is exp(toll) + exp(barrier): the barrier
     can become as good as infinite, and the toll holds the differences of everyday size.
 
     Args:
         shape: As for ``Planner``.
         moves: As for ``Planner``.
         symmetric: Whether weights are shared among rotations and mirror images.
-        hidden: The cost net's channels.
+        hidden: The barrier net's channels.
     """
 
-    schooling = Schooling(steps=1500, rate=0.03, vary=True)
+    schooling = Schooling(steps=2500, rate=0.03, vary=True)
+    has_cpu_kernel = True
 
     def __init__(
-        self, shape: tuple[int, int, int], moves: int, symmetric: bool = True, hidden: int = 128
+        self, shape: tuple[int, int, int], moves: int, symmetric: bool = True, hidden: int = 64
     ) -> None:
         super().__init__(shape, moves)
         symmetric = checks.one_of("symmetric", symmetric, (False, True))
         options = per_move(moves, moves + 1)
-        self.barrier_net = LocalNet(shape[0], hidden, options, symmetric, goal_gain=X("GG", 1.0))
-        self.base_toll = Shared(torch.zeros(moves + 1), [options], symmetric)
-        self.local_toll = Shared(torch.zeros(moves + 1, hidden), [options, oriented(hidden)], symmetric, pace=X("TPACE", 1))
+        self.barrier_net = LocalNet(shape[0], hidden, options, symmetric, goal_gain=1.0)
+        self.toll_net = LocalNet(shape[0], 32, options, symmetric, goal_gain=1.0)
+        torch.nn.init.zeros_(self.toll_net.last.free)
+        # Stopping starts dear everywhere, so that the first routes are long enough to learn from.
+        self.base_toll = Shared(3 * torch.eye(moves + 1)[-1], [options], symmetric)
 
     def _costs(self, maps: np.ndarray, local: bool = True) -> tuple[Tensor, Tensor, np.ndarray]:
         """The costs and barriers (U, A + 1) of the distinct patches, and each cell's row."""
-        features, kinds = self.barrier_net.features(maps)
-        barrier = linear(features, self.barrier_net.last())
-        toll = linear(features, self.local_toll(), self.base_toll()) if local else self.base_toll()
-        # The floor keeps every cost positive, so that the cheapest route cannot loop.
-        costs = softplus(toll).double() + barrier.clamp(-12, _IMPASSABLE + 5).double().exp()
-        return costs, barrier, kinds
+        patches, kinds = distinct_patches(maps)
+        barrier = self.barrier_net.on_patches(patches)
+        toll = self.base_toll() + (self.toll_net.on_patches(patches) if local else 0)
+        # The bounds keep every cost positive, so that no route loops, and below ``BEYOND``.
+        parts = (part.clamp(_NEGLIGIBLE, _IMPASSABLE + 5).exp().double() for part in (toll, barrier))
+        return torch.add(*parts), barrier, kinds
 
     @staticmethod
     def _plan(costs: Tensor, kinds: np.ndarray, cells: np.ndarray) -> Tensor:
@@ -58,16 +62,25 @@ class Converged(Planner):
         costs, _, kinds = self._costs(maps)
         return self._plan(costs, kinds, cells)
 
-    def study(
-        self, maps: np.ndarray, cells: np.ndarray, distance: Tensor, progress: float
-    ) -> tuple[Tensor, Tensor]:
-        costs, barrier, kinds = self._costs(maps, local=False)
-        plan = self._plan(costs, kinds, cells)
-        share = self.tensor(np.bincount(kinds.ravel()) / kinds.size)
-        prior = (_IMPASSABLE - barrier).relu()
-        if progress > X("SPLIT", 0.5):
-            prior = prior.where(barrier > X("EDGE", 0), (barrier + 12).relu())
-        return plan, mse_loss(-plan[:, -1], distance.log1p()) + X("PRIOR", 0.03) * share @ prior.mean(dim=1)
+    def study(self, lesson: Lesson) -> tuple[Tensor, Tensor]:
+        """Adds a regression of D on the teacher's lengths, and a pessimism prior.
+
+        The prior raises every barrier, and each move of the teacher's pulls its own down far
+        harder. Barriers thus end either negligible or impassable: without this a wall is merely
+        dear, and on a large map some detour is dearer. The teacher's costs do not vary with the
+        patch, so the local toll is left for reinforcement learning.
+        """
+        costs, barrier, kinds = self._costs(lesson.maps, local=False)
+        plan = self._plan(costs, kinds, lesson.cells)
+        target = self.tensor(np.log1p(lesson.distance))
+        regression = (plan[:, -1] + target)[~target.isnan()].square().sum() / len(target)
+        cell, move = lesson.right.nonzero()
+        made = kinds.ravel()[lesson.cells[cell]] * barrier.shape[1] + move
+        taken = self.tensor(np.bincount(made, minlength=barrier.numel())).view_as(barrier)
+        seen = self.tensor(np.bincount(kinds.ravel()))[:, None]
+        raised = _PESSIMISM * seen * (_IMPASSABLE - barrier).relu()
+        lowered = taken * (barrier - _NEGLIGIBLE).relu()
+        return plan, 3 * regression + 0.1 * (raised + lowered).sum() / kinds.size
 
     def reward_map(self, maps: np.ndarray) -> Tensor:
         costs, _, kinds = self._costs(maps)

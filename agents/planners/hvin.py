@@ -1,15 +1,11 @@
 """The hierarchical VIN of the paper's appendix."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import max_pool2d
 
-from agents.planners.base import LocalNet
-from agents.planners.symmetry import fixed
-from agents.planners.vin import VIN, VIModule
+from agents.planners.vin import VIN, Level
 
 
 class HierarchicalVIN(VIN):
@@ -19,14 +15,9 @@ class HierarchicalVIN(VIN):
     default. The arguments are those of ``VIN``.
     """
 
-    extra_rewards = 1
-
-    def __init__(self, shape: tuple[int, int, int], moves: int, **options: Any) -> None:
-        super().__init__(shape, moves, **options)
-        rewards, hidden = self.reward_net.last.shape
-        channels = self.read_out.shape[1]
-        self.coarse_net = LocalNet(shape[0], hidden, fixed(rewards), self.symmetric)
-        self.coarse = VIModule(moves, rewards, channels, self.aligned, self.symmetric)
+    def _build(self, level: Level) -> None:
+        self.coarse_net, self.coarse = level(0)
+        self.reward_net, self.module = level(1)
 
     def q_values(self, maps: np.ndarray, cells: np.ndarray) -> Tensor:
         rows, cols = maps.shape[2:]

@@ -30,8 +30,9 @@ TAPS = _permutations(np.indices((3, 3)).reshape(2, 9).T[..., None] - 1)
 
 
 def per_move(moves: int, size: int) -> np.ndarray:
-    """One entry for each move, then entries that stay fixed."""
-    return np.hstack([_permutations(offsets(moves)[..., None]), fixed(size)[:, moves:]])
+    """Entries in sets of one for each move. Those left over stay fixed."""
+    sets = [_permutations(offsets(moves)[..., None]) + at for at in range(0, size - moves + 1, moves)]
+    return np.hstack([*sets, fixed(size)[:, moves * len(sets) :]])
 
 
 def oriented(size: int) -> np.ndarray:

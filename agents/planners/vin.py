@@ -1,5 +1,7 @@
 """The Value Iteration Network (Tamar, Wu, Thomas, Levine and Abbeel, 2016)."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,35 +13,36 @@ from agents.planners.symmetry import TAPS, Shared, fixed, per_move
 from gridnav_env import checks
 from gridnav_env.grid import WALLS, offsets
 
-import os
-X = lambda name, default: float(os.environ.get(name, default))
+_DISCOUNT = 0.97
 
 
 class VIModule(nn.Module):
-    """The learned 3×3 kernels of ``ValueIteration``.
-
-    With an aligned start, channel a's value kernel begins as a discounted shift to move a's
-    neighbour. Every weight stays free to change.
-    """
+    """The learned 3×3 kernels of ``ValueIteration``. ``VIN`` describes the arguments."""
 
     def __init__(
-        self, moves: int, rewards: int, channels: int, aligned: bool, symmetric: bool
+        self, moves: int, rewards: int, channels: int, aligned: bool, symmetric: bool, convex: bool
     ) -> None:
         super().__init__()
-        axis = per_move(moves, channels)
+        axis, self.convex = per_move(moves, channels), convex
         on_reward = uniform(channels, rewards, 9, fan_in=9 * rewards)
-        on_value = uniform(channels, 1, 9, fan_in=9) * X("VINIT", 0.3)
+        self.on_reward = Shared(on_reward, [axis, fixed(rewards), TAPS], symmetric)
+        on_value = uniform(channels, 1, 9, fan_in=9) * (9 if convex else 1)
         if aligned:
             on_value.zero_()
-            on_value[range(moves), 0, (offsets(moves) + 1) @ (3, 1)] = X("GAMMA", 0.9)
-        self.on_reward = Shared(on_reward, [axis, fixed(rewards), TAPS], symmetric)
-        # An error in these weights compounds over K steps, so they move slowly.
-        self.on_value = Shared(on_value, [axis, fixed(1), TAPS], symmetric, pace=X("PACE", 0.2))
+            on_value[range(moves), 0, (offsets(moves) + 1) @ (3, 1)] = 7 if convex else _DISCOUNT
+        # An error in a shift compounds over K steps, so aligned kernels move slowly.
+        pace = 3 if convex else 0.05 if aligned else 1
+        self.on_value = Shared(on_value, [axis, fixed(1), TAPS], symmetric, pace)
 
     def forward(self, reward: Tensor, cells: np.ndarray, iterations: int) -> Tensor:
         """Q (N, C) at the cells, from a reward map (B, H, W, R)."""
-        kernels = self.on_reward().unflatten(2, (3, 3)), self.on_value().unflatten(2, (3, 3))
+        on_value = _DISCOUNT * self.on_value().softmax(dim=2) if self.convex else self.on_value()
+        kernels = self.on_reward().unflatten(2, (3, 3)), on_value.unflatten(2, (3, 3))
         return ValueIteration(reward.shape[:3], cells, iterations)(reward, *kernels)
+
+
+Level = Callable[[int], tuple[LocalNet, VIModule]]
+"""Builds a reward net and a VI module that takes so many further reward channels."""
 
 
 class VIN(Planner):
@@ -49,15 +52,19 @@ class VIN(Planner):
         shape: As for ``Planner``.
         moves: As for ``Planner``.
         iterations: K. By default rows + cols of the map observed.
-        init: ``"aligned"`` hints at where moves lead; ``"random"``, as in the paper, does not.
+        init: ``"aligned"`` hints at where moves lead: channel a's value kernel begins as a
+            discounted shift to move a's neighbour, and the read-out as the identity. Every weight
+            stays free. ``"random"``, as in the paper, gives no such hint.
         symmetric: Whether weights are shared among rotations and mirror images.
+        convex: Whether each value kernel is a discounted probability distribution, as in true
+            value iteration. It helps a random start to find the shifts.
         hidden: The reward net's channels.
         reward_channels: The reward map's channels.
         channels: C, the channels of Q.
     """
 
-    schooling = Schooling(steps=2000, rate=0.01, grow=True)
-    extra_rewards = 0
+    schooling = Schooling(steps=3000, rate=0.02, maps=16, grow=True)
+    has_cpu_kernel = True
 
     def __init__(
         self,
@@ -66,6 +73,7 @@ class VIN(Planner):
         iterations: int | None = None,
         init: str = "aligned",
         symmetric: bool = True,
+        convex: bool = False,
         hidden: int = 150,
         reward_channels: int = 1,
         channels: int = 10,
@@ -74,14 +82,24 @@ class VIN(Planner):
         if iterations is not None:
             checks.whole("iterations", iterations, 1, MAX_ITERATIONS)
         self.iterations = iterations
-        self.aligned = checks.one_of("init", init, ("aligned", "random")) == "aligned"
-        self.symmetric = checks.one_of("symmetric", symmetric, (False, True))
-        rewards, channels = width("reward_channels", reward_channels), width("channels", channels, moves)
-        self.reward_net = LocalNet(shape[0], hidden, fixed(rewards), symmetric)
-        self.module = VIModule(moves, rewards + self.extra_rewards, channels, self.aligned, symmetric)
-        start = torch.eye(moves, channels) if self.aligned else uniform(moves, channels, fan_in=channels)
+        aligned = checks.one_of("init", init, ("aligned", "random")) == "aligned"
+        checks.one_of("symmetric", symmetric, (False, True))
+        checks.one_of("convex", convex, (False, True))
+        rewards = width("reward_channels", reward_channels)
+        channels = width("channels", channels, least=moves)
+
+        def level(extra_rewards: int) -> tuple[LocalNet, VIModule]:
+            module = VIModule(moves, rewards + extra_rewards, channels, aligned, symmetric, convex)
+            return LocalNet(shape[0], hidden, fixed(rewards), symmetric), module
+
+        self._build(level)
+        start = torch.eye(moves, channels) if aligned else uniform(moves, channels, fan_in=channels)
         axes = [per_move(moves, moves), per_move(moves, channels)]
-        self.read_out = Shared(start, axes, symmetric, pace=X("RPACE", 1))
+        self.read_out = Shared(start, axes, symmetric, pace=0.2 if aligned else 1)
+        self.log_sharpness.data += 1.5 * aligned
+
+    def _build(self, level: Level) -> None:
+        self.reward_net, self.module = level(0)
 
     def forward(self, maps: np.ndarray, cells: np.ndarray) -> Tensor:
         walls = maps[:, WALLS]

@@ -1,0 +1,8 @@
+"""The rungs of the RL ladder that Stable-Baselines3 does not have."""
+
+from agents.algorithms.q_actor_critic import QActorCritic
+from agents.algorithms.reinforce import REINFORCE
+from agents.algorithms.sarsa import SARSA
+from agents.algorithms.tabular import TabularQLearning, TabularSARSA
+
+__all__ = ["REINFORCE", "SARSA", "QActorCritic", "TabularQLearning", "TabularSARSA"]

@@ -1,0 +1,219 @@
+"""The loop that this package's algorithms share: act in every env, then learn."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.type_aliases import MaybeCallback, Schedule
+from torch import Tensor
+
+from gridnav_env import checks
+
+
+class Step(NamedTuple):
+    """One step of every env: (s, a, r, s′, a′), each with the batch first.
+
+    Where an episode has ended, s′ is its last observation and not the next episode's first.
+    Otherwise a′ is the action really taken next.
+    """
+
+    observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_observations: np.ndarray
+    next_actions: np.ndarray
+    terminated: np.ndarray
+    done: np.ndarray
+
+    @classmethod
+    def join(cls, steps: list["Step"]) -> "Step":
+        """Several steps as one batch."""
+        return cls(*(np.concatenate(parts) for parts in zip(*steps, strict=True)))
+
+
+def td_target(rewards: Any, next_values: Any, terminated: Any, gamma: float) -> Any:
+    """r + γ Q′. Nothing follows an episode that has ended; one that was cut short goes on."""
+    return rewards + gamma * next_values * ~terminated
+
+
+class StepwiseAlgorithm(BaseAlgorithm):
+    """An SB3 algorithm that is told each ``Step``. A subclass implements ``_act`` and ``_learn``.
+
+    Args:
+        policy: The policy's class.
+        env: The env, or a ``VecEnv``.
+        learning_rate: A number or a schedule.
+        gamma: The discount.
+        max_grad_norm: Where gradients are clipped.
+        **options: SB3's ``policy_kwargs``, ``seed``, ``device``, ``verbose``, ``tensorboard_log``.
+    """
+
+    def __init__(
+        self,
+        policy: Any,
+        env: Any,
+        learning_rate: float | Schedule,
+        gamma: float = 0.99,
+        max_grad_norm: float = 0.5,
+        _init_setup_model: bool = True,
+        **options: Any,
+    ) -> None:
+        super().__init__(
+            policy,
+            env,
+            learning_rate,
+            support_multi_env=True,
+            supported_action_spaces=(spaces.Discrete,),
+            **options,
+        )
+        self.gamma = checks.number("gamma", gamma, 0, 1)
+        self.max_grad_norm = checks.number("max_grad_norm", max_grad_norm, 0)
+        if _init_setup_model:
+            self._setup_model()
+
+    def _setup_model(self) -> None:
+        self._setup_lr_schedule()
+        self.set_random_seed(self.seed)
+        arguments = self.observation_space, self.action_space, self.lr_schedule
+        self.policy = self.policy_class(*arguments, **self.policy_kwargs)
+        self.policy.to(self.device)
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        return ["policy", "policy.optimizer"], []
+
+    def _act(self, observations: np.ndarray) -> np.ndarray:
+        """The actions to take while learning."""
+        return self.policy.predict(observations, deterministic=False)[0]
+
+    def _begin(self) -> None:
+        """Forgets any experience from before this call of ``learn``."""
+
+    @abstractmethod
+    def _learn(self, step: Step) -> bool:
+        """Takes in a step, and says whether it updated the policy."""
+
+    def _descend(self, loss: Tensor) -> None:
+        self._update_learning_rate(self.policy.optimizer)
+        self.policy.optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.policy.parameters(), self.max_grad_norm)
+        self.policy.optimizer.step()
+        self.logger.record("train/loss", loss.item())
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.device)
+
+    def dump_logs(self) -> None:
+        """Writes the same figures as PPO and A2C do."""
+        OnPolicyAlgorithm.dump_logs(self)  # type: ignore[arg-type]
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int = 100,
+        tb_log_name: str | None = None,
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        """SB3's ``learn``. ``log_interval`` counts updates, and a rollout lasts until one."""
+        name = tb_log_name or type(self).__name__
+        total, callback = self._setup_learn(
+            total_timesteps, callback, reset_num_timesteps, name, progress_bar
+        )
+        assert self.env is not None and isinstance(self._last_obs, np.ndarray)
+        callback.on_training_start(locals(), globals())
+        callback.on_rollout_start()
+        self._begin()
+        observations, actions = self._last_obs, self._act(self._last_obs)
+        while self.num_timesteps < total:
+            new_obs, rewards, dones, infos = self.env.step(actions)
+            assert isinstance(new_obs, np.ndarray)
+            self.num_timesteps += self.n_envs
+            self._last_obs = new_obs
+            callback.update_locals(locals())
+            if not callback.on_step():
+                break
+            self._update_info_buffer(infos, dones)
+            self._update_current_progress_remaining(self.num_timesteps, total)
+
+            upcoming = self._act(new_obs)
+            reached, next_actions, terminated = new_obs.copy(), upcoming.copy(), dones.copy()
+            for index in np.flatnonzero(dones):
+                reached[index] = infos[index]["terminal_observation"]
+                terminated[index] = not infos[index].get("TimeLimit.truncated", False)
+            if (cut_short := dones & ~terminated).any():
+                next_actions[cut_short] = self._act(reached[cut_short])
+            step = Step(observations, actions, rewards, reached, next_actions, terminated, dones)
+            if self._learn(step):
+                self._n_updates += 1
+                if log_interval and self._n_updates % log_interval == 0:
+                    self.dump_logs()
+                callback.on_rollout_end()
+                callback.on_rollout_start()
+            observations, actions = new_obs, upcoming
+        callback.on_training_end()
+        return self
+
+
+class BatchedAlgorithm(StepwiseAlgorithm):
+    """Descends its ``loss`` once for every ``n_steps`` steps of the envs."""
+
+    def __init__(self, policy: Any, env: Any, n_steps: int, **options: Any) -> None:
+        self.n_steps = checks.whole("n_steps", n_steps, 1)
+        super().__init__(policy, env, **options)
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_steps"]
+
+    def _begin(self) -> None:
+        self._steps: list[Step] = []
+
+    def _learn(self, step: Step) -> bool:
+        self._steps.append(step)
+        if len(self._steps) < self.n_steps:
+            return False
+        self._descend(self.loss(Step.join(self._steps)))
+        self._begin()
+        return True
+
+    @abstractmethod
+    def loss(self, batch: Step) -> Tensor:
+        """What an update descends."""
+
+    def _chosen(self, values: Tensor, actions: np.ndarray) -> Tensor:
+        """Each row's entry for its action: (B, A) to (B,)."""
+        return values.gather(1, self._tensor(actions).view(-1, 1)).view(-1)
+
+
+class EpsilonGreedy(StepwiseAlgorithm):
+    """Explores as DQN does and with its arguments, but each env tosses its own coin."""
+
+    def __init__(
+        self,
+        policy: Any,
+        env: Any,
+        exploration_initial_eps: float,
+        exploration_final_eps: float,
+        exploration_fraction: float = 0.5,
+        **options: Any,
+    ) -> None:
+        self.exploration = (
+            checks.number("exploration_initial_eps", exploration_initial_eps, 0, 1),
+            checks.number("exploration_final_eps", exploration_final_eps, 0, 1),
+            checks.number("exploration_fraction", exploration_fraction, 1e-9, 1),
+        )
+        super().__init__(policy, env, **options)
+
+    def _act(self, observations: np.ndarray) -> np.ndarray:
+        first, last, fraction = self.exploration
+        epsilon = first + (last - first) * min(1, (1 - self._current_progress_remaining) / fraction)
+        actions = self.policy.predict(observations, deterministic=True)[0]
+        assert isinstance(self.action_space, spaces.Discrete)
+        # SB3 seeds numpy's global generator, and its own algorithms draw from it.
+        explore = np.random.random(len(actions)) < epsilon
+        return np.where(explore, np.random.randint(self.action_space.n, size=len(actions)), actions)

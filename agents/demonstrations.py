@@ -1,0 +1,217 @@
+"""Recorded trajectories, and their ``.npz`` files. ``docs/formats.md`` gives the format."""
+
+import dataclasses
+import io
+import os
+import zipfile
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from tqdm import tqdm
+
+from agents.plans import agent_cells, without_agent
+from agents.storage import check_version, write_atomically
+from gridnav_env import checks
+from gridnav_env.expert import solve
+from gridnav_env.grid import AGENT, GOAL, WALLS, locate, offsets
+from gridnav_env.maps.files import decoding, reading
+from gridnav_env.settings import Settings
+from gridnav_env.simulator import Simulator
+
+FORMAT = 1
+_MAX_UNPACKED_BYTES = 2**31
+_BATCH_CELLS = 2**20
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Demonstrations:
+    """T steps, in E episodes, on M maps. Construction checks them.
+
+    Attributes:
+        maps: Walls, goal and any terrain, (M, P − 1, H, W) of 0 and 1.
+        held_out: Whether a map is kept from training, (M,).
+        episode_map: Each episode's map, (E,).
+        episode_length: Each episode's number of steps, (E,).
+        positions: The (row, col) before each step, episode after episode, (T, 2).
+        actions: The action of each step, (T,).
+        moves: 4 or 8.
+        corner_cutting: The rule that they were recorded under.
+    """
+
+    maps: np.ndarray
+    held_out: np.ndarray
+    episode_map: np.ndarray
+    episode_length: np.ndarray
+    positions: np.ndarray
+    actions: np.ndarray
+    moves: int
+    corner_cutting: bool
+
+    def __post_init__(self) -> None:
+        self._accept("moves", (), 4, 8, int)
+        checks.one_of("moves", self.moves, (4, 8))
+        self._accept("corner_cutting", (), 0, 1, bool)
+        count, planes, rows, cols = self._accept("maps", (None,) * 4, 0, 1, np.int8)
+        checks.whole("the number of planes in maps", planes, 2, 2 + checks.MAX_TERRAINS)
+        checks.map_shape(rows, cols)
+        if (self.maps[:, GOAL].sum(axis=(1, 2)) != 1).any():
+            raise ValueError("each map must have exactly one goal, in its second plane")
+        self._accept("held_out", (count,), 0, 1, bool)
+        (episodes,) = self._accept("episode_map", (None,), 0, count - 1, np.int32)
+        self._accept("episode_length", (episodes,), 1, 10**9, np.int32)
+        steps = int(self.episode_length.sum(dtype=np.int64))
+        self._accept("actions", (steps,), 0, self.moves - 1, np.int8)
+        self._accept("positions", (steps, 2), 0, (rows - 1, cols - 1), np.int16)
+        if (on_wall := self.maps[:, WALLS].ravel()[self.cells]).any():
+            raise ValueError(f"step {on_wall.argmax()} stands on a wall; positions are (row, col)")
+
+    def _accept(self, name: str, shape: tuple, low: int, high: Any, kind: Any) -> tuple[int, ...]:
+        array = np.asarray(getattr(self, name))
+        fits = array.ndim == len(shape) and all(
+            want in (None, got) for want, got in zip(shape, array.shape, strict=True)
+        )
+        if not fits or not array.size:
+            wanted = str(shape).replace("None", "any")
+            raise ValueError(f"{name} must have shape {wanted} and not be empty; got {array.shape}")
+        whole = array.dtype.kind in "biu" or (array.dtype.kind == "f" and (array == array.round()).all())
+        if not whole or (array < low).any() or (array > high).any():
+            raise ValueError(f"{name} must hold whole numbers from {low} to {high}")
+        object.__setattr__(self, name, array.astype(kind, order="C") if shape else kind(array))
+        return array.shape
+
+    @property
+    def step_map(self) -> np.ndarray:
+        """Each step's map, (T,)."""
+        return np.repeat(self.episode_map.astype(np.int64), self.episode_length)
+
+    @property
+    def cells(self) -> np.ndarray:
+        """Each step's flat index into (M, H, W), shape (T,)."""
+        return np.ravel_multi_index((self.step_map, *self.positions.T), self.maps[:, WALLS].shape)
+
+    def remaining(self) -> np.ndarray:
+        """The length still walked from each step, (T,). NaN in an episode that misses its goal."""
+        steps, ends = offsets(self.moves)[self.actions], np.cumsum(self.episode_length) - 1
+        lengths = np.hypot(*steps.T)
+        walked = np.cumsum(lengths)
+        goals = locate(self.maps[:, GOAL])[self.episode_map]
+        arrived = (self.positions[ends] + steps[ends] == goals).all(axis=1)
+        totals = np.where(arrived, walked[ends], np.nan)
+        return np.repeat(totals, self.episode_length) - walked + lengths
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a compressed ``.npz``, whole or not at all."""
+        buffer = io.BytesIO()
+        np.savez_compressed(buffer, format=FORMAT, **vars(self))
+        write_atomically(path, buffer.getvalue())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Reads a file of ``save``'s, or one that a user made like it."""
+        names = [field.name for field in dataclasses.fields(cls)]
+        with reading(path) as file:
+            with decoding("an .npz file of numbers"), zipfile.ZipFile(file) as archive:
+                arrays = {name: _read_array(archive, name) for name in ("format", *names)}
+            version = arrays.pop("format")
+            check_version("demonstrations", None if version is None else version.tolist(), FORMAT)
+            if missing := [name for name in names if arrays[name] is None]:
+                raise ValueError(f"the array {missing[0]} is missing; it needs {', '.join(names)}")
+            return cls(**arrays)
+
+    @classmethod
+    def from_episodes(
+        cls, episodes: Sequence[tuple[np.ndarray, Sequence[int]]], settings: Settings
+    ) -> Self:
+        """From each episode's observations (T, P, H, W) and actions. Every fifth is held out."""
+        index = np.arange(len(episodes))
+        cells = np.concatenate([agent_cells(seen) for seen, _ in episodes])
+        return cls(
+            maps=without_agent(np.array([seen[0] for seen, _ in episodes])),
+            held_out=index % 5 == 4,
+            episode_map=index,
+            episode_length=np.array([len(actions) for _, actions in episodes]),
+            positions=np.stack(np.divmod(cells, settings.size[1]), axis=1),
+            actions=np.concatenate([actions for _, actions in episodes]),
+            moves=settings.moves,
+            corner_cutting=settings.corner_cutting,
+        )
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> Any:
+    """One array, or None. Its header is checked first, since numpy allocates what that claims."""
+    if f"{name}.npy" not in archive.namelist():
+        return None
+    npy = np.lib.format
+    with archive.open(f"{name}.npy") as member:
+        first = npy.read_magic(member) == (1, 0)
+        shape, _, kind = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(member)
+        if np.prod(shape, dtype=float) * kind.itemsize > _MAX_UNPACKED_BYTES:
+            raise ValueError(f"{name} unpacks past the limit of {_MAX_UNPACKED_BYTES >> 30} GiB")
+        member.seek(0)
+        return npy.read_array(member, allow_pickle=False)
+
+
+def expert_demonstrations(
+    maps: int = 5000,
+    starts: int = 7,
+    held_out: float = 0.2,
+    seed: int = 0,
+    progress: bool = False,
+    **settings: Any,
+) -> Demonstrations:
+    """The expert's routes. The defaults are the VIN paper's protocol.
+
+    Args:
+        maps: How many maps, each with one goal.
+        starts: Routes on each map, from different cells where there are enough.
+        held_out: The share of maps kept from training. They come from the validation split, so
+            that none is a training map over again.
+        seed: The same seed gives the same routes.
+        progress: Whether to show a bar on stderr.
+        **settings: The env's arguments. The expert's routes do not slip.
+    """
+    world = Settings.of(**settings)
+    checks.whole("maps", maps, 1, min(10**7, _MAX_UNPACKED_BYTES // np.prod(world.shape)))
+    checks.whole("starts", starts, 1, 10**8 // (maps * sum(world.size)) + 1)
+    kept = max(1, maps - round(maps * checks.number("held_out", held_out, 0, 1)))
+    rng = np.random.default_rng(checks.whole("seed", seed, 0))
+    size = int(np.clip(_BATCH_CELLS // (world.cells * starts), 1, 1024))
+    edges = sorted({*range(0, maps, size), kept, maps})
+    parts = []
+    for first, last in zip(tqdm(edges[:-1], "recording", disable=not progress), edges[1:], strict=True):
+        split = world.split if first < kept else "validation"
+        simulator = Simulator(world.replace(split=split), last - first)
+        simulator.seed(int(rng.integers(2**63)))
+        simulator.reset()
+        parts.append((without_agent(simulator.planes), *_routes(simulator, starts, rng)))
+    drawn, lengths, positions, actions = (np.concatenate(part) for part in zip(*parts, strict=True))
+    index, rules = np.arange(maps), (world.moves, world.corner_cutting)
+    return Demonstrations(drawn, index >= kept, index.repeat(starts), lengths, positions, actions, *rules)
+
+
+def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Walks from several starts on each map: the episodes' lengths, positions and actions."""
+    settings = source.settings.replace(slip=0.0, max_steps=None)
+    distance, optimal = solve(source.planes, settings.rules)
+    near = (distance > 0) & (distance <= (settings.max_distance or settings.cells * 2))
+    tasks = source.planes.repeat(starts, axis=0)
+    if settings.start is None:
+        cells = np.concatenate([np.resize(rng.permutation(np.flatnonzero(one)), starts) for one in near])
+        tasks[:, AGENT] = 0
+        tasks[np.arange(len(tasks)), AGENT, *np.divmod(cells, settings.size[1])] = 1
+    lengths, positions, actions = [], [], []
+    for first in range(0, len(tasks), checks.MAX_ENVS):
+        batch = tasks[first : first + checks.MAX_ENVS]
+        walker, record = Simulator(settings, len(batch), tasks=batch), []
+        episodes, which = walker.episodes, (first + np.arange(len(batch))) // starts
+        while not episodes["done"].all():
+            # Of equal moves, the first: a rule that can be learned, so the action error can reach 0.
+            taken = optimal[which, episodes["row"], episodes["col"]].argmax(axis=1)
+            record.append(np.stack([episodes["row"], episodes["col"], taken], axis=1))
+            walker.step(taken)
+        steps = np.stack(record, axis=1)[np.arange(len(record)) < episodes["steps"][:, None]]
+        lengths.append(episodes["steps"])
+        positions.append(steps[:, :2])
+        actions.append(steps[:, 2])
+    return np.concatenate(lengths), np.concatenate(positions), np.concatenate(actions)

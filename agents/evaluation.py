@@ -1,0 +1,158 @@
+"""Scoring an agent on tasks that it has not seen."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from agents.agent import Agent, as_agent
+from agents.rollouts import play
+from agents.scores import Estimate, Scores
+from gridnav_env import checks
+from gridnav_env.episodes import default_limit
+from gridnav_env.expert import TIE, shortest_all, solve
+from gridnav_env.grid import compose
+from gridnav_env.maps.task_files import read_tasks
+from gridnav_env.optimum import optimal_values, policy_values
+from gridnav_env.rules import GOAL_REWARD
+from gridnav_env.settings import Settings
+from gridnav_env.simulator import Simulator
+
+_BATCH_CELLS = 2**18
+_EXACT_WORK = 2**24
+"""The most cells × steps of one task for which value iteration is run."""
+
+
+def evaluate(
+    agent: Any,
+    tasks: str | os.PathLike[str] | None = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    deterministic: bool = True,
+    progress: bool = False,
+    **settings: Any,
+) -> Scores:
+    """Plays each task once, and compares the agent with the teacher and the optimum.
+
+    Args:
+        agent: An SB3 model, an ``Agent``, a path or a shipped agent's name, or anything with
+            SB3's ``predict``.
+        tasks: A MovingAI ``.scen`` or one of the VIN paper's ``.mat`` files, played under its
+            source's rules. By default tasks are drawn from the test split.
+        episodes: How many tasks: 1,000 drawn ones or a whole file by default. Fewer than a file
+            holds are spread evenly over its lengths, the longest included.
+        seed: Drawn task i is that of ``reset(seed=seed + i)``.
+        deterministic: Whether the agent takes its best action or samples one.
+        progress: Whether to show a bar on stderr.
+        **settings: The env's arguments, where they differ from those that the agent learned in.
+    """
+    agent = as_agent(agent)
+    if episodes is not None:
+        checks.whole("episodes", episodes, 1, 10**7)
+    checks.whole("seed", seed, 0)
+    settings["shaping"] = False
+    if tasks is None:
+        batches = _drawn_tasks(agent.world(**settings), episodes or 1000, seed)
+    else:
+        batches = _filed_tasks(agent, tasks, episodes, seed, settings)
+    results = []
+    with tqdm(desc="evaluating", unit="task", disable=not progress, delay=1) as bar:
+        for simulator, bar.total in batches:
+            results.append(_measure(agent, simulator, deterministic))
+            bar.update(len(simulator.episodes))
+    return _summarise({name: np.concatenate([one[name] for one in results]) for name in results[0]})
+
+
+def _batch_size(settings: Settings) -> int:
+    return int(np.clip(_BATCH_CELLS // settings.cells, 1, 1024))
+
+
+def _drawn_tasks(settings: Settings, count: int, seed: int) -> Iterator[tuple[Simulator, int]]:
+    size, simulator = _batch_size(settings), None
+    for first in range(0, count, size):
+        if simulator is None or count - first < size:
+            simulator = Simulator(settings, min(size, count - first))
+        simulator.seed(seed + first)
+        simulator.reset()
+        yield simulator, count
+
+
+def _filed_tasks(
+    agent: Agent, path: Any, count: int | None, seed: int, changes: dict[str, Any]
+) -> Iterator[tuple[Simulator, int]]:
+    for name in changes.keys() & {"size", "layout", "density", "start", "goal", "split", "max_distance"}:
+        raise ValueError(f"{name} has no effect on a task file, which fixes its tasks; drop it")
+    tasks, rules = read_tasks(path, changes.pop("map", None))
+    if count is not None and count < len(tasks):
+        ranked = np.argsort([task.length for task in tasks], kind="stable")
+        picked = ranked[np.linspace(len(tasks) - 1, 0, count).round().astype(int)]
+        tasks = [tasks[index] for index in np.sort(picked)]
+    for _, same_size in itertools.groupby(tasks, lambda task: task.walls.shape):
+        group = list(same_size)
+        settings = agent.world(**rules | changes, map=group[0].walls)
+        for first in range(0, len(group), _batch_size(settings)):
+            walls, starts, goals, _, limits = zip(*group[first : first + _batch_size(settings)], strict=True)
+            planes = compose(np.array(walls), np.array(starts), np.array(goals), settings.shape[0])
+            simulator = Simulator(settings, len(planes), tasks=planes)
+            simulator.seed(seed)
+            seed += len(planes)
+            if settings.max_steps is None:
+                simulator.episodes["limit"] = [limit or 0 for limit in limits]
+            yield simulator, len(tasks)
+
+
+def _measure(agent: Agent, simulator: Simulator, deterministic: bool) -> dict[str, np.ndarray]:
+    """Plays a batch, and returns each task's raw results."""
+    settings, episodes = simulator.settings, simulator.episodes
+    starts = np.stack([episodes["row"], episodes["col"]], axis=1)
+    goals = np.stack([episodes["goal_row"], episodes["goal_col"]], axis=1)
+    best, steps = shortest_all(simulator.planes, settings.rules, starts, goals)
+    if np.isinf(best).any():
+        start, goal = (tuple(cells[np.isinf(best).argmax()].tolist()) for cells in (starts, goals))
+        raise ValueError(f"no route joins {start} to {goal} under these rules; remove that task")
+    by_task = [default_limit(settings.size, count) for count in steps.tolist()]
+    episodes["limit"] = np.where(episodes["limit"] > 0, episodes["limit"], by_task)
+    table = play(agent, simulator, deterministic)
+
+    # Where the teacher is right and has the time, its return is the optimum and needs no solver.
+    teacher = GOAL_REWARD - settings.step_cost * best
+    optimal, expected = teacher.copy(), episodes["total"].copy()
+    unsettled = (steps > episodes["limit"]) | bool(settings.slip or settings.terrain)
+    for index in np.flatnonzero(unsettled):
+        model = simulator.planes[index], settings.rules, int(episodes["limit"][index])
+        start = tuple(starts[index])
+        if settings.cells * min(model[2], 8 * sum(settings.size)) > _EXACT_WORK:
+            teacher[index] = optimal[index] = np.nan
+            continue
+        optimal[index] = optimal_values(*model)[start]
+        teacher[index] = policy_values(*model, solve(*model[:2]).optimal)[start]
+        if table is not None and settings.slip:
+            expected[index] = policy_values(*model, np.eye(settings.moves, dtype=bool)[table[index]])[start]
+    played = ("success", "truncated", "collisions", "length", "total")
+    exact = {"best": best, "teacher": teacher, "optimal": optimal, "expected": expected}
+    return {name: episodes[name].copy() for name in played} | exact
+
+
+def _summarise(raw: dict[str, np.ndarray]) -> Scores:
+    def mean(values: np.ndarray) -> Estimate | None:
+        return Estimate.mean(values) if len(values) and not np.isnan(values).any() else None
+
+    success, collided = raw["success"], raw["collisions"] > 0
+    direct = raw["length"] < raw["best"] + TIE
+    excess = np.where(direct, 0, raw["length"] / raw["best"] - 1)
+    return Scores(
+        episodes=len(success),
+        success=Estimate.rate(success),
+        collision=Estimate.rate(collided),
+        timeout=Estimate.rate(raw["truncated"]),
+        shortest=Estimate.rate(success & direct & ~collided),
+        excess_length=mean(excess[success]),
+        episode_return=Estimate.mean(raw["total"]),
+        expected_return=Estimate.mean(raw["expected"]),
+        teacher_return=mean(raw["teacher"]),
+        optimal_return=mean(raw["optimal"]),
+        regret=mean(raw["optimal"] - raw["expected"]),
+    )

@@ -1,0 +1,82 @@
+"""One route on one map."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.agent import Agent, as_agent
+from gridnav_env import checks
+from gridnav_env.expert import shortest
+from gridnav_env.grid import Cell, compose
+from gridnav_env.simulator import Scene, Simulator
+
+
+class Route(NamedTuple):
+    """The cells from start to goal, their length in cells, and the scene for a picture."""
+
+    path: list[Cell]
+    length: float
+    scene: Scene
+
+
+class NoRouteError(Exception):
+    """The agent did not reach the goal. ``exists`` says whether it could have."""
+
+    def __init__(self, message: str, exists: bool = False) -> None:
+        super().__init__(message)
+        self.exists = exists
+
+
+def plan_route(walls: Any, start: Cell, goal: Cell, agent: Any = "converged", **rules: Any) -> Route:
+    """Runs an agent from start to goal, on a floor that does not slip.
+
+    The simulator checks every move, so a route never passes through a wall.
+
+    Args:
+        walls: A map's file, or a 2-D array with nonzero for walls.
+        start: (row, col).
+        goal: (row, col).
+        agent: As for ``evaluate``.
+        **rules: The env's arguments, where they differ from those that the agent learned in.
+
+    Raises:
+        NoRouteError: If no route exists, or the agent missed one.
+    """
+    agent = as_agent(agent)
+    sure = {"slip": 0.0, "on_collision": "terminate", "max_steps": None}
+    ends = {"start": None, "goal": None} if np.array_equal(start, goal) else {"start": start, "goal": goal}
+    settings = agent.world(**sure | rules | ends, map=walls)
+    start, goal = checks.cell("start", start, settings.map), checks.cell("goal", goal, settings.map)
+    task = compose(settings.map, np.array([start]), np.array([goal]), settings.shape[0])
+    if start == goal:
+        return Route([start], 0.0, Scene(task[0], [start]))
+
+    simulator = Simulator(settings, tasks=task)
+    path = walk(agent, simulator)
+    if simulator.episodes[0]["success"]:
+        return Route(path, float(simulator.episodes[0]["length"]), Scene(simulator.planes[0], path))
+    # The exact solver comes in only now, to tell the two kinds of failure apart.
+    length, _ = shortest(task[0], settings.rules, start, goal)
+    if np.isinf(length):
+        raise NoRouteError(f"no route exists from {start} to {goal}")
+    failure = "collided" if simulator.episodes[0]["collisions"] else "went in a circle"
+    message = f"the agent missed a route of length {length:.2f} that exists: it {failure} at {path[-1]}"
+    raise NoRouteError(message, exists=True)
+
+
+def walk(agent: Agent, simulator: Simulator) -> list[Cell]:
+    """The cells that the agent visits, until it arrives, collides or comes back to one."""
+    episode, table = simulator.episodes[0], agent.greedy_actions(simulator.planes)
+    episode["limit"] = simulator.settings.cells
+    here, state, ended = (int(episode["row"]), int(episode["col"])), None, False
+    visited = {here: None}
+    while not ended:
+        if table is None:
+            action, state = agent.predict(simulator.planes[0], state)
+        else:
+            action = table.item(0, *here)
+        _, terminated, truncated, _ = simulator.step_single(action)
+        here = int(episode["row"]), int(episode["col"])
+        ended = terminated or truncated or here in visited
+        visited[here] = None
+    return list(visited)

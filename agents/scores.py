@@ -1,0 +1,95 @@
+"""Scores with their 95% confidence intervals."""
+
+import dataclasses
+import math
+from typing import Any, Self
+
+import numpy as np
+
+_Z = 1.959964
+
+
+class Estimate(float):
+    """A number that also has the ``low`` and ``high`` ends of its 95% interval."""
+
+    low: float
+    high: float
+
+    def __new__(cls, value: float, low: float = math.nan, high: float = math.nan) -> Self:
+        estimate = super().__new__(cls, value)
+        estimate.low, estimate.high = float(low), float(high)
+        return estimate
+
+    @classmethod
+    def rate(cls, events: np.ndarray) -> Self:
+        """A share, with Wilson's interval, which stays sound at 0 and 1."""
+        count, share = len(events), events.mean()
+        pull = _Z**2 / count
+        half = _Z * math.sqrt(share * (1 - share) / count + pull / (4 * count))
+        low, high = ((share + pull / 2 + side) / (1 + pull) for side in (-half, half))
+        return cls(share, min(share, max(0.0, low)), max(share, min(1.0, high)))
+
+    @classmethod
+    def mean(cls, values: np.ndarray) -> Self:
+        """A mean, with Student's interval. One value has no interval."""
+        from scipy.special import stdtrit
+
+        count, mean = len(values), values.mean()
+        if count == 1:
+            return cls(mean)
+        half = stdtrit(count - 1, 0.975) * values.std(ddof=1) / math.sqrt(count)
+        return cls(mean, mean - half, mean + half)
+
+
+def _score(label: str, percent: bool = False) -> Any:
+    return dataclasses.field(metadata={"label": label, "percent": percent})
+
+
+@dataclasses.dataclass(frozen=True)
+class Scores:
+    """What ``evaluate`` found. Returns are undiscounted and unshaped.
+
+    Attributes:
+        episodes: The number of tasks, each played once.
+        success: The share that reached the goal.
+        collision: The share with a collision.
+        timeout: The share that ran out of steps.
+        shortest: The share that reached the goal by a shortest path, without a collision.
+        excess_length: Among the successes, the walk's length over the shortest, less 1.
+        episode_return: The mean return of the episodes played.
+        expected_return: The agent's return on the same tasks, free of the luck of slipping where
+            that can be worked out exactly. Otherwise it is ``episode_return``.
+        teacher_return: The exact expected return of the shortest-path expert.
+        optimal_return: The best expected return of any policy.
+        regret: ``optimal_return`` less ``expected_return``.
+    """
+
+    episodes: int
+    success: Estimate = _score("success", True)
+    collision: Estimate = _score("collision", True)
+    timeout: Estimate = _score("time-out", True)
+    shortest: Estimate = _score("shortest path", True)
+    excess_length: Estimate | None = _score("excess length", True)
+    episode_return: Estimate = _score("return")
+    expected_return: Estimate = _score("expected return")
+    teacher_return: Estimate | None = _score("teacher's return")
+    optimal_return: Estimate | None = _score("optimal return")
+    regret: Estimate | None = _score("regret")
+
+    def to_json(self) -> dict[str, Any]:
+        """Each score by name, and their ``intervals``. What is unknown is None."""
+        known = {name: item for name, item in vars(self).items() if isinstance(item, Estimate)}
+        intervals = {
+            name: None if math.isnan(item.low) else [item.low, item.high]
+            for name, item in known.items()
+        }
+        return vars(self) | {name: float(known[name]) for name in known} | {"intervals": intervals}
+
+    def __str__(self) -> str:
+        lines = [f"{'tasks':<17}{self.episodes:>8}   95% interval"]
+        for field in dataclasses.fields(self)[1:]:
+            if (item := getattr(self, field.name)) is not None:
+                form = "z.2%" if field.metadata["percent"] else "z.4f"
+                interval = "" if math.isnan(item.low) else f"{item.low:{form}} to {item.high:{form}}"
+                lines.append(f"{field.metadata['label']:<17}{format(item, form):>8}   {interval}")
+        return "\n".join(lines)

@@ -1,0 +1,31 @@
+"""Writing files safely, and their format versions."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Any
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes | str) -> None:
+    """Replaces a file in one step, so that a crash or a full disk leaves the old one whole."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(4)}.part")
+    try:
+        with draft.open("xb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def check_version(what: str, found: Any, known: int) -> None:
+    """Refuses a format that this release does not know."""
+    if type(found) is not int or found < 1:
+        raise ValueError(f"it has no format version, so it is not GridNav's {what} format")
+    if found > known:
+        raise ValueError(
+            f"it has {what} format {found}, and this release reads up to {known}; upgrade gridnav"
+        )

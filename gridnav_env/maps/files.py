@@ -1,0 +1,65 @@
+"""What the readers share: their result, their size limit and their errors."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gridnav_env.checks import MAX_FILE_BYTES
+from gridnav_env.grid import Cell
+from gridnav_env.maps.world import WorldFrame
+
+
+class GridMap(NamedTuple):
+    """A map from a file.
+
+    Attributes:
+        walls: (H, W) bool. Row 0 is the top.
+        start: A text map's ``S``.
+        goal: A text map's ``G``.
+        frame: Where a ROS map lies in the world.
+    """
+
+    walls: np.ndarray
+    start: Cell | None = None
+    goal: Cell | None = None
+    frame: WorldFrame | None = None
+
+
+@contextlib.contextmanager
+def reading(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Checks a file's size, and puts its name before any ``ValueError`` raised inside."""
+    file = Path(path).expanduser()
+    try:
+        status = file.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError("not a plain file")
+        if not 0 < status.st_size <= MAX_FILE_BYTES:
+            limit = f"is past the limit of {MAX_FILE_BYTES >> 20} MiB"
+            raise ValueError(f"the file {limit if status.st_size else 'is empty'}")
+        yield file
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{file}: byte {error.start} is not UTF-8; save it as UTF-8") from error
+    except ValueError as error:
+        raise ValueError(f"{file}: {error}") from error
+
+
+@contextlib.contextmanager
+def decoding(what: str) -> Iterator[None]:
+    """Turns whatever another library's decoder raises on a broken file into a ``ValueError``."""
+    try:
+        yield
+    except Exception as error:
+        raise ValueError(f"not readable as {what}: {' '.join(str(error).split())}") from error
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, stripped, with their numbers from 1."""
+    with path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(file, start=1):
+            if stripped := line.strip():
+                yield number, stripped

@@ -1,0 +1,70 @@
+"""ROS occupancy maps: a YAML file and its image."""
+
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from gridnav_env import checks
+from gridnav_env.maps.arrays import read_pixels
+from gridnav_env.maps.files import GridMap, decoding, reading
+from gridnav_env.maps.world import WorldFrame
+
+_KEYS = "image", "resolution", "origin", "negate", "occupied_thresh", "free_thresh"
+_MAX_YAML_BYTES = 2**16
+_TRUTH = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}
+
+
+def read_ros(path: Path) -> GridMap:
+    """Only cells known to be free are free: occupied, graded and unknown ones are walls."""
+    fields = _fields(path)
+    resolution = _number("resolution", fields["resolution"], 1e-9, 1e9)
+    if not isinstance(fields["origin"], list) or len(fields["origin"]) != 3:
+        raise ValueError("origin must be [x, y, yaw]")
+    x, y, yaw = (_number("origin", part, -1e12, 1e12) for part in fields["origin"])
+    negate = _TRUTH[checks.one_of("negate", _word("negate", fields["negate"]).lower(), _TRUTH)]
+    mode = _word("mode", fields.get("mode", "trinary")).lower()
+    checks.one_of("mode", mode, ("trinary", "scale", "raw"))
+    occupied = _number("occupied_thresh", fields["occupied_thresh"], 0, 1)
+    free = _number("free_thresh", fields["free_thresh"], 0, occupied)
+
+    image = path.parent / PureWindowsPath(_word("image", fields["image"])).as_posix()
+    if not image.exists():
+        raise ValueError(f"its image {image} does not exist; the path is relative to the YAML")
+    with reading(image):
+        grey, alpha = read_pixels(image)
+    grey = grey.astype(np.float64)
+    # In raw mode the pixel is the occupancy in percent, and anything past 100 is unknown.
+    occupancy = grey.round() / 100 if mode == "raw" else (grey if negate else 255 - grey) / 255
+    walls = (occupancy > free) | (occupancy >= occupied) | (alpha < 255)
+    return GridMap(walls, frame=WorldFrame(resolution, x, y, yaw, len(walls)))
+
+
+def _fields(path: Path) -> dict[str, Any]:
+    import yaml
+
+    if path.stat().st_size > _MAX_YAML_BYTES:
+        raise ValueError(f"a map's YAML is a few lines; this is past {_MAX_YAML_BYTES >> 10} KiB")
+    text = path.read_text(encoding="utf-8-sig").replace("\t", " ")
+    with decoding("YAML"):
+        # This loader builds only strings, lists and dicts. ROS too reads 5e-2 as a number,
+        # which YAML 1.1 does not.
+        fields = yaml.load(text, yaml.BaseLoader)
+    if missing := [key for key in _KEYS if not isinstance(fields, dict) or key not in fields]:
+        raise ValueError(f"a ROS map needs the keys {', '.join(_KEYS)}; {missing[0]} is missing")
+    return fields
+
+
+def _word(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"{name} must be a single value")
+    return value
+
+
+def _number(name: str, value: Any, low: float, high: float) -> float:
+    word = _word(name, value)
+    try:
+        value = float(word)
+    except ValueError:
+        value = word
+    return checks.number(name, value, low, high)

@@ -1,0 +1,128 @@
+"""Files of tasks: MovingAI's ``.scen`` and the VIN paper's ``.mat``."""
+
+import math
+import os
+import re
+import zlib
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gridnav_env import checks
+from gridnav_env.maps import read_map
+from gridnav_env.maps.files import decoding, numbered_lines, reading
+
+# The map's name may hold spaces, so the fields are counted from both ends.
+_SCENARIO = re.compile(r"\S+\s+(\S.*?)((?:\s+-?[0-9]{1,12}){6})\s+([0-9.]+(?:[eE][-+]?[0-9]+)?)")
+_MAX_LINE = 1024
+
+
+class Task(NamedTuple):
+    """A task from a file: its walls (H, W), its cells, and the length that the file states."""
+
+    walls: np.ndarray
+    start: tuple[int, int]
+    goal: tuple[int, int]
+    length: float
+    max_steps: int | None = None
+
+
+class TaskFile(NamedTuple):
+    """Tasks, and the env's arguments under which their source scores them."""
+
+    tasks: list[Task]
+    rules: dict[str, Any]
+
+
+def read_tasks(path: str | os.PathLike[str], map: Any = None) -> TaskFile:
+    """Reads a ``.scen`` or ``.mat`` file. ``map`` stands in for the map that a scenario names."""
+    with reading(path) as file:
+        kind = checks.one_of("a task file's extension", file.suffix.lower(), (".scen", ".mat"))
+        if kind == ".mat" and map is not None:
+            raise ValueError("it holds its own maps; drop map")
+        tasks = _read_scenario(file, map) if kind == ".scen" else _read_paper(file)
+        if not tasks:
+            raise ValueError("it holds no task")
+    rules = {"moves": 8, "corner_cutting": kind == ".mat", "on_collision": "terminate", "slip": 0.0}
+    return TaskFile(tasks, rules | {"max_steps": None})
+
+
+def _read_scenario(path: Path, given: Any) -> list[Task]:
+    lines = numbered_lines(path)
+    number, first = next(lines, (1, ""))
+    if first.lower().split() not in (["version", "1"], ["version", "1.0"]):
+        raise ValueError(f"line {number}: expected 'version 1'; got {first[:30]!r}")
+    maps: dict[str, np.ndarray] = {}
+    tasks = []
+    for number, line in lines:
+        try:
+            if len(line) > _MAX_LINE or not (found := _SCENARIO.fullmatch(" ".join(line.split()))):
+                raise ValueError(
+                    "expected bucket, map, width, height, start x, start y, goal x, goal y and "
+                    f"length; got {line[:60]!r}"
+                )
+            name = "" if given is not None else found[1]
+            if name not in maps:
+                maps[name] = _scenario_map(path, name, given)
+            walls = maps[name]
+            width, height, x, y, goal_x, goal_y = (int(field) for field in found[2].split())
+            if (height, width) != walls.shape:
+                raise ValueError(f"the task is for a {height}x{width} map, not {walls.shape}")
+            start, goal = checks.cell("start", (y, x), walls), checks.cell("goal", (goal_y, goal_x), walls)
+            if start != goal:  # Some published files have such lines, with nothing to solve.
+                tasks.append(Task(walls, start, goal, float(found[3])))
+        except ValueError as error:
+            raise ValueError(f"line {number}: {error}") from error
+    return tasks
+
+
+def _scenario_map(scenario: Path, name: str, given: Any) -> np.ndarray:
+    if given is not None:
+        is_path = isinstance(given, str | os.PathLike)
+        return read_map(given).walls if is_path else checks.wall_array(given)
+    # The name may carry folders that exist only on its author's machine.
+    beside = scenario.parent / PureWindowsPath(name).name
+    if not beside.is_file():
+        raise ValueError(f"its map {beside.name} is not beside it; put it there, or give the map")
+    return read_map(beside).walls
+
+
+def _read_paper(path: Path) -> list[Task]:
+    from scipy.io import loadmat
+
+    names = "all_im_data", "all_states_xy"
+    with decoding("a MATLAB file"):
+        _check_unpacked_size(path)
+        data = loadmat(path, variable_names=names)
+    if not all(name in data for name in names):
+        raise ValueError(f"the VIN paper's test files hold {' and '.join(names)}; this one does not")
+    images, routes = data[names[0]], data[names[1]].ravel()
+    side = math.isqrt(images.shape[-1])
+    if images.shape != (len(routes), side * side):
+        raise ValueError(f"{names[0]} must have one square map in each row, one for each route")
+    tasks = []
+    for number, (image, route) in enumerate(zip(images, routes, strict=True), start=1):
+        if np.ndim(route) != 2 or len(route) < 2 or route.shape[1] != 2:
+            raise ValueError(f"route {number} must be two or more (row, col) pairs")
+        walls, cells = ~checks.wall_array(image.reshape(side, side).T), route.astype(int) - 1
+        start = checks.cell(f"the start of route {number}", cells[0], walls)
+        goal = checks.cell(f"the goal of route {number}", cells[-1], walls)
+        length = float(np.hypot(*np.diff(cells, axis=0).T).sum())
+        # An episode fails on visiting twice as many cells as the route has, start included.
+        tasks.append(Task(walls, start, goal, length, max_steps=2 * len(cells) - 2))
+    return tasks
+
+
+def _check_unpacked_size(path: Path) -> None:
+    """Refuses compressed variables that would unpack past the limit on files."""
+    data, at, room = memoryview(path.read_bytes()), 128, checks.MAX_FILE_BYTES
+    order: Any = "little" if data[126:128] == b"IM" else "big"
+    while at + 8 <= len(data):
+        kind, size = (int.from_bytes(data[at + skip : at + skip + 4], order) for skip in (0, 4))
+        if kind == 15:  # miCOMPRESSED. The variable's own tag states its unpacked size.
+            tag = zlib.decompressobj().decompress(data[at + 8 : at + 8 + size], 8)
+            room -= int.from_bytes(tag[4:], order)
+        if room < 0:
+            raise ValueError(f"it unpacks past the limit of {checks.MAX_FILE_BYTES >> 20} MiB")
+        at += 8 + size

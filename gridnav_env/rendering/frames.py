@@ -1,0 +1,97 @@
+"""Scenes as RGB frames (rows, cols, 3).
+
+The colours are Okabe and Ito's, and each mark has its own shape, so none depends on telling red
+from green.
+"""
+
+import functools
+import math
+import os
+
+import numpy as np
+
+from gridnav_env.grid import GOAL, TERRAIN, WALLS, locate
+from gridnav_env.simulator import Scene
+
+os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # It would land among results on stdout.
+import pygame
+
+PAPER, INK = (255, 255, 255), (38, 42, 51)
+FLOOR = (246, 245, 240)
+GROUNDS = (226, 214, 176), (176, 154, 112), (170, 210, 232), (212, 174, 200), (160, 200, 180)
+ROUTE, GOAL_MARK, AGENT_MARK = (0, 114, 178), (240, 190, 40), (213, 94, 0)
+_PALETTE = np.array([FLOOR, *GROUNDS, INK], np.uint8)
+_SIDE = 512
+
+
+def cell_pixels(shape: tuple[int, ...]) -> int:
+    """A cell's side in pixels: frames are about 512 pixels, or a pixel a cell on larger maps."""
+    return max(1, min(64, round(_SIDE / max(shape[-2:]))))
+
+
+def ground_colours(planes: np.ndarray) -> np.ndarray:
+    """Each cell's colour, (H, W, 3)."""
+    kinds = planes[WALLS] * np.int8(len(_PALETTE) - 1)
+    for kind, plane in enumerate(planes[TERRAIN:], start=1):
+        kinds[plane != 0] = kind
+    return _PALETTE.take(kinds, axis=0)
+
+
+def surface_of(frame: np.ndarray) -> pygame.Surface:
+    """A surface that draws straight into a frame."""
+    return pygame.image.frombuffer(frame.data, (frame.shape[1], frame.shape[0]), "RGB")
+
+
+def paint(colours: np.ndarray) -> np.ndarray:
+    """Blows up one colour a cell (H, W, 3) to a frame, with faint lines between large cells."""
+    size = cell_pixels(colours.shape[:2])
+    strips = colours.repeat(size, axis=1)
+    if size < 12:
+        return strips.repeat(size, axis=0)
+    lines = colours - (colours >> 4)
+    strips[:, ::size] = lines
+    frame = strips.repeat(size, axis=0)
+    frame[::size] = lines.repeat(size, axis=1)
+    return frame
+
+
+def draw_scene(scene: Scene, colours: np.ndarray | None = None) -> np.ndarray:
+    """The route so far, the start (a square), the goal (a star) and the agent (a disc).
+
+    ``colours`` (H, W, 3) replaces the ground, as a value map does.
+    """
+    frame = paint(ground_colours(scene.planes) if colours is None else colours)
+    surface, size = surface_of(frame), cell_pixels(scene.planes.shape)
+    mark = max(size, max(frame.shape) / 40)
+    points = [((col + 0.5) * size, (row + 0.5) * size) for row, col in scene.route]
+    if len(points) > 1:
+        if colours is not None:
+            pygame.draw.lines(surface, PAPER, False, points, round(mark / 6) + 2)
+        pygame.draw.lines(surface, ROUTE if colours is None else AGENT_MARK, False, points, round(mark / 6))
+    row, col = locate(scene.planes[GOAL]).tolist()
+    marks = ("start", points[0]), ("goal", ((col + 0.5) * size, (row + 0.5) * size))
+    for name, centre in (*marks, ("crash" if scene.crashed else "agent", points[-1])):
+        sprite = _sprite(name, round(mark))
+        surface.blit(sprite, sprite.get_rect(center=centre))
+    return frame
+
+
+@functools.cache
+def _sprite(name: str, size: int) -> pygame.Surface:
+    """A mark, drawn large and scaled down for smooth edges."""
+    large = pygame.Surface((200, 200), pygame.SRCALPHA)
+    if name == "start":
+        pygame.draw.rect(large, PAPER, (44, 44, 112, 112), border_radius=20)
+        pygame.draw.rect(large, ROUTE, (56, 56, 88, 88), border_radius=12)
+    elif name == "goal":
+        for colour, outer, inner in ((INK, 104, 54), (GOAL_MARK, 80, 40)):
+            spokes = [(inner if at % 2 else outer, at * math.pi / 5) for at in range(10)]
+            star = [(100 + r * math.sin(turn), 106 - r * math.cos(turn)) for r, turn in spokes]
+            pygame.draw.polygon(large, colour, star)
+    else:
+        pygame.draw.circle(large, PAPER, (100, 100), 66)
+        pygame.draw.circle(large, AGENT_MARK, (100, 100), 54)
+        if name == "crash":
+            pygame.draw.line(large, INK, (40, 40), (160, 160), 30)
+            pygame.draw.line(large, INK, (40, 160), (160, 40), 30)
+    return pygame.transform.smoothscale(large, (size, size))

@@ -1,0 +1,78 @@
+"""A window for frames. Any number can be open, and each closes alone."""
+
+import os
+import weakref
+
+import numpy as np
+
+from gridnav_env.rendering.frames import pygame, surface_of
+
+_LARGEST = 1600, 900
+
+
+class Window:
+    """Opens with the first frame. Once closed, by code or by its button, it shows no more.
+
+    Attributes:
+        closed: Whether it has been closed.
+        keys: The names of the keys pressed in it, oldest first. The reader removes them.
+    """
+
+    _open: "weakref.WeakSet[Window]" = weakref.WeakSet()
+
+    def __init__(self, title: str) -> None:
+        self.closed = False
+        self.keys: list[str] = []
+        self._title, self._clock = title, pygame.time.Clock()
+        self._window: pygame.Window | None = None
+
+    def show(self, frame: np.ndarray, frames_per_second: float) -> None:
+        """Shows a frame, and waits to keep the pace."""
+        if self.closed:
+            return
+        picture = surface_of(frame)
+        if self._window is None:
+            self._window = self._create(picture.get_rect())
+        screen = self._window.get_surface()
+        if picture.get_size() != screen.get_size():
+            picture = pygame.transform.smoothscale(picture, screen.get_size())
+        screen.blit(picture, (0, 0))
+        self._window.flip()
+        self._take_events()
+        self._clock.tick(frames_per_second)
+
+    def _create(self, area: pygame.Rect) -> pygame.Window:
+        try:
+            pygame.display.init()
+            # With no display, SDL falls back on a driver that nobody can see.
+            unseen = pygame.display.get_driver() in ("offscreen", "dummy")
+            if unseen and "SDL_VIDEODRIVER" not in os.environ:
+                raise pygame.error("no display found")
+            largest = pygame.Rect((0, 0), _LARGEST)
+            window = pygame.Window(self._title, (area if largest.contains(area) else area.fit(largest)).size)
+        except pygame.error as error:
+            raise OSError(
+                f"cannot open a window ({error}); write a file with --out, or use "
+                "render_mode='rgb_array'"
+            ) from error
+        self._open.add(self)
+        return window
+
+    @classmethod
+    def _take_events(cls) -> None:
+        """All windows share one queue, so each event goes to the window that it names."""
+        for event in pygame.event.get():
+            for owner in list(cls._open):
+                if event.type != pygame.QUIT and getattr(event, "window", None) is not owner._window:
+                    continue
+                if event.type in (pygame.QUIT, pygame.WINDOWCLOSE):
+                    owner.close()
+                elif event.type == pygame.KEYDOWN:
+                    owner.keys = [*owner.keys[-31:], pygame.key.name(event.key)]
+
+    def close(self) -> None:
+        """Closes this window and no other."""
+        if self._window is not None:
+            self._window.destroy()
+        self._window, self.closed = None, True
+        self._open.discard(self)
