@@ -147,7 +147,10 @@ class PlanningPolicy(BasePolicy):
 
 
 def _sample(logits: Tensor) -> Tensor:
-    return torch.multinomial(logits.softmax(dim=1), 1).view(-1)
+    try:
+        return torch.multinomial(logits.softmax(dim=1), 1).view(-1)
+    except RuntimeError as error:
+        raise FloatingPointError("the policy has diverged; lower the learning rate") from error
 
 
 class VINPolicy(PlanningPolicy, ActorCriticPolicy):

@@ -1,0 +1,1 @@
+"""Recipes, runs, comparisons, pictures and the command line."""

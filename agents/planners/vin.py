@@ -25,11 +25,13 @@ class VIModule(nn.Module):
         super().__init__()
         axis, self.convex = per_move(moves, channels), convex
         on_reward = uniform(channels, rewards, 9, fan_in=9 * rewards)
-        self.on_reward = Shared(on_reward, [axis, fixed(rewards), TAPS], symmetric)
         on_value = uniform(channels, 1, 9, fan_in=9) * (9 if convex else 1)
         if aligned:
-            on_value.zero_()
-            on_value[range(moves), 0, (offsets(moves) + 1) @ (3, 1)] = 7 if convex else _DISCOUNT
+            neighbours = range(moves), 0, (offsets(moves) + 1) @ (3, 1)
+            on_reward *= 0.1
+            on_reward[:, 0] = on_value[:] = 0
+            on_reward[neighbours], on_value[neighbours] = 1, 7 if convex else _DISCOUNT
+        self.on_reward = Shared(on_reward, [axis, fixed(rewards), TAPS], symmetric)
         # An error in a shift compounds over K steps, so aligned kernels move slowly.
         pace = 3 if convex else 0.05 if aligned else 1
         self.on_value = Shared(on_value, [axis, fixed(1), TAPS], symmetric, pace)
@@ -52,8 +54,8 @@ class VIN(Planner):
         shape: As for ``Planner``.
         moves: As for ``Planner``.
         iterations: K. By default rows + cols of the map observed.
-        init: ``"aligned"`` hints at where moves lead: channel a's value kernel begins as a
-            discounted shift to move a's neighbour, and the read-out as the identity. Every weight
+        init: ``"aligned"`` hints at where moves lead: channel a begins as the reward and the
+            discounted value of move a's neighbour, and the read-out as the identity. Every weight
             stays free. ``"random"``, as in the paper, gives no such hint.
         symmetric: Whether weights are shared among rotations and mirror images.
         convex: Whether each value kernel is a discounted probability distribution, as in true
@@ -90,7 +92,9 @@ class VIN(Planner):
 
         def level(extra_rewards: int) -> tuple[LocalNet, VIModule]:
             module = VIModule(moves, rewards + extra_rewards, channels, aligned, symmetric, convex)
-            return LocalNet(shape[0], hidden, fixed(rewards), symmetric), module
+            reward_net = LocalNet(shape[0], hidden, fixed(rewards), symmetric)
+            reward_net.last.free.data *= 0.1 if aligned else 1
+            return reward_net, module
 
         self._build(level)
         start = torch.eye(moves, channels) if aligned else uniform(moves, channels, fan_in=channels)

@@ -22,12 +22,14 @@ class GridMap(NamedTuple):
         start: A text map's ``S``.
         goal: A text map's ``G``.
         frame: Where a ROS map lies in the world.
+        image: The file that holds a ROS map's pixels.
     """
 
     walls: np.ndarray
     start: Cell | None = None
     goal: Cell | None = None
     frame: WorldFrame | None = None
+    image: Path | None = None
 
 
 @contextlib.contextmanager

@@ -37,7 +37,7 @@ def read_ros(path: Path) -> GridMap:
     # In raw mode the pixel is the occupancy in percent, and anything past 100 is unknown.
     occupancy = grey.round() / 100 if mode == "raw" else (grey if negate else 255 - grey) / 255
     walls = (occupancy > free) | (occupancy >= occupied) | (alpha < 255)
-    return GridMap(walls, frame=WorldFrame(resolution, x, y, yaw, len(walls)))
+    return GridMap(walls, frame=WorldFrame(resolution, x, y, yaw, len(walls)), image=image)
 
 
 def _fields(path: Path) -> dict[str, Any]:

@@ -55,19 +55,19 @@ def paint(colours: np.ndarray) -> np.ndarray:
     return frame
 
 
-def draw_scene(scene: Scene, colours: np.ndarray | None = None) -> np.ndarray:
+def draw_scene(scene: Scene, backdrop: np.ndarray | None = None) -> np.ndarray:
     """The route so far, the start (a square), the goal (a star) and the agent (a disc).
 
-    ``colours`` (H, W, 3) replaces the ground, as a value map does.
+    A ``backdrop`` from ``paint``, such as a value map, replaces the ground.
     """
-    frame = paint(ground_colours(scene.planes) if colours is None else colours)
+    frame = paint(ground_colours(scene.planes)) if backdrop is None else backdrop.copy()
     surface, size = surface_of(frame), cell_pixels(scene.planes.shape)
     mark = max(size, max(frame.shape) / 40)
     points = [((col + 0.5) * size, (row + 0.5) * size) for row, col in scene.route]
     if len(points) > 1:
-        if colours is not None:
+        if backdrop is not None:
             pygame.draw.lines(surface, PAPER, False, points, round(mark / 6) + 2)
-        pygame.draw.lines(surface, ROUTE if colours is None else AGENT_MARK, False, points, round(mark / 6))
+        pygame.draw.lines(surface, ROUTE if backdrop is None else AGENT_MARK, False, points, round(mark / 6))
     row, col = locate(scene.planes[GOAL]).tolist()
     marks = ("start", points[0]), ("goal", ((col + 0.5) * size, (row + 0.5) * size))
     for name, centre in (*marks, ("crash" if scene.crashed else "agent", points[-1])):

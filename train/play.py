@@ -1,0 +1,74 @@
+"""Windows: watching an agent, and steering by hand."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gridnav_env.grid import COMPASS
+from gridnav_env.rendering import FRAMES_PER_SECOND
+from gridnav_env.rendering.frames import draw_scene
+from gridnav_env.rendering.window import Window
+from gridnav_env.settings import Settings
+from gridnav_env.simulator import Simulator
+
+KEYS = {
+    "N": ("up", "w", "[8]"),
+    "NE": ("e", "[9]"),
+    "E": ("right", "d", "[6]"),
+    "SE": ("c", "[3]"),
+    "S": ("down", "s", "x", "[2]"),
+    "SW": ("z", "[1]"),
+    "W": ("left", "a", "[4]"),
+    "NW": ("q", "[7]"),
+}
+INSTRUCTIONS = "Arrows, WASD or the number pad move; Q E Z C go diagonally; N skips; Esc quits."
+
+
+def watch(agent: Any, seed: int, episodes: int | None, **settings: Any) -> None:
+    """Shows an agent on task after task, until the window is closed."""
+    from train.pictures import episode_frames
+
+    window = Window("GridNav")
+    try:
+        for task in itertools.islice(itertools.count(seed), episodes):
+            frames = episode_frames(agent, task, **settings)
+            for frame in frames + frames[-1:] * FRAMES_PER_SECOND:
+                window.show(frame, FRAMES_PER_SECOND)
+                if window.closed or "escape" in window.keys:
+                    return
+    finally:
+        window.close()
+
+
+def steer(settings: Settings, seed: int | None) -> Iterator[tuple[np.ndarray, list[int], bool]]:
+    """Lets a person play. Yields each ended episode's observations, actions and success."""
+    compass = COMPASS[:: 8 // settings.moves]
+    actions = {key: action for action, name in enumerate(compass) for key in KEYS[name]}
+    simulator, window = Simulator(settings, record_routes=True), Window("GridNav")
+    if seed is not None:
+        simulator.seed(seed)
+    simulator.reset()
+    seen, taken = [], []
+    try:
+        while not window.closed:
+            window.show(draw_scene(simulator.scene()), 60)
+            key = window.keys.pop(0) if window.keys else None
+            if key == "escape":
+                return
+            if key in actions:
+                seen.append(simulator.planes[0].copy())
+                taken.append(actions[key])
+                simulator.step_single(actions[key])
+            if simulator.episodes[0]["done"]:
+                yield np.array(seen), taken, bool(simulator.episodes[0]["success"])
+                for _ in range(30):
+                    window.show(draw_scene(simulator.scene()), 60)
+                # Keys pressed on the old map must not move the agent on the new one.
+                window.keys = [key for key in window.keys if key == "escape"]
+            if simulator.episodes[0]["done"] or key == "n":
+                simulator.reset()
+                seen, taken = [], []
+    finally:
+        window.close()

@@ -1,0 +1,101 @@
+"""Charts, drawn from saved rows. They need no display."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, ScalarFormatter
+
+from agents.scores import Estimate
+from agents.storage import write_atomically
+
+_COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
+_MARKERS = "osD^vPXh"
+_STYLE: Any = {
+    "text.parse_math": False,  # A name with dollar signs stays text.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.alpha": 0.3,
+    "legend.frameon": False,
+}
+_PHASES = {"imitation": "gradient steps", "reinforcement": "env steps"}
+
+
+def _save(figure: Figure, path: Path) -> None:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=130)
+    write_atomically(path, picture.getvalue())
+
+
+@mpl.rc_context(_STYLE)
+def learning_curve(metrics: list[dict[str, Any]], path: Path) -> None:
+    """Validation success and return through each phase of a run."""
+    phases = [phase for phase in _PHASES if any(row["phase"] == phase for row in metrics)]
+    figure = Figure((4.5 * len(phases) + 0.5, 5.5), layout="constrained")
+    grid = figure.subplots(2, len(phases), sharex="col", sharey="row", squeeze=False)
+    for phase, (top, bottom) in zip(phases, grid.T, strict=True):
+        rows = [row for row in metrics if row["phase"] == phase]
+        steps = [row["step"] for row in rows]
+        for name, colour, marker in zip(("success", "shortest"), _COLOURS, _MARKERS, strict=False):
+            shares = [100 * row[name] for row in rows]
+            top.plot(steps, shares, color=colour, marker=marker, label=name.replace("est", "est path"))
+        bottom.plot(steps, [row["expected_return"] for row in rows], "o-", color=_COLOURS[0], label="agent")
+        for name, line in (("optimal", "--"), ("teacher", ":")):
+            if (level := rows[0][f"{name}_return"]) is not None:
+                bottom.axhline(level, color="0.3", linestyle=line, label=name)
+        top.set(title=phase, ylim=(-3, 103))
+        bottom.set(xlabel=_PHASES[phase])
+        bottom.xaxis.set_major_formatter(EngFormatter(sep=""))
+    for axes, label in zip(grid[:, 0], ("% of validation tasks", "validation return"), strict=True):
+        axes.set_ylabel(label)
+        axes.legend()
+    _save(figure, path)
+
+
+def _errors(estimates: Sequence[Estimate]) -> np.ndarray:
+    return np.nan_to_num([[one - one.low for one in estimates], [one.high - one for one in estimates]])
+
+
+@mpl.rc_context(_STYLE)
+def comparison(
+    series: dict[str, dict[Any, Estimate]], title: str, x_label: str | None, y_label: str, path: Path
+) -> None:
+    """Means with their intervals: a line for each name along x, or a row for each with no x."""
+    figure = Figure((7.5, 4.5 if x_label else 1.5 + 0.3 * len(series)), layout="constrained")
+    axes = figure.subplots()
+    if x_label is None:
+        means = [points[None] for points in series.values()]
+        axes.errorbar(means, range(len(means)), xerr=_errors(means), fmt="o", color=_COLOURS[0], capsize=3)
+        axes.set_yticks(range(len(means)), list(series))
+        axes.set(xlabel=y_label, ylim=(len(means) - 0.5, -0.5))
+    else:
+        _draw_lines(axes, series)
+        axes.set(xlabel=x_label, ylabel=y_label)
+    figure.suptitle(title)
+    _save(figure, path)
+
+
+def _draw_lines(axes: Axes, series: dict[str, dict[Any, Estimate]]) -> None:
+    ticks = list({x: None for points in series.values() for x in points})
+    numeric = all(type(x) in (int, float) for x in ticks)
+    lines = []
+    for index, points in enumerate(series.values()):
+        xs, means = [x if numeric else ticks.index(x) for x in points], list(points.values())
+        style: Any = {"color": _COLOURS[index % 7], "marker": _MARKERS[index % 8], "capsize": 3}
+        lines.append(axes.errorbar(xs, means, _errors(means), **style))
+    if numeric and 0 < 8 * min(ticks) <= max(ticks):
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter(ScalarFormatter())
+        axes.minorticks_off()
+    axes.set_xticks(ticks if numeric else range(len(ticks)), [str(x) for x in ticks])
+    # Set afterwards, since a legend drops a label that begins with an underscore.
+    legend = axes.legend(lines, ["x"] * len(lines), loc="center left", bbox_to_anchor=(1, 0.5))
+    for text, name in zip(legend.get_texts(), series, strict=True):
+        text.set_text(name)

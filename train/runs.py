@@ -1,0 +1,246 @@
+"""One training run: imitation, reinforcement learning, and a score on the test split."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from stable_baselines3.common.logger import configure
+
+from agents import Agent, evaluate, load_agent, save_agent
+from agents.checkpoints import AGENT_FILE
+from agents.pretraining import Course, progress_bar
+from agents.scores import Scores
+from gridnav_env.maps.files import decoding
+from gridnav_env.simulator import Simulator
+from train import recipes
+from train.callbacks import BetweenUpdates, Curriculum
+from train.config import RunConfig
+from train.folder import (
+    RUN_FILE,
+    SCORES_FILE,
+    STATE_FILE,
+    Checkpoint,
+    claim,
+    read_config,
+    write_config,
+    write_csv,
+    write_json,
+)
+
+IMITATED_FILE = "imitated.safetensors"
+_REVIEWS = {"imitation": 5, "reinforcement": 10}
+_SAVE_SECONDS = 20
+
+
+class Result(NamedTuple):
+    """A run's scores on the test split, its training time, and ``pretrain``'s held-out error."""
+
+    scores: Scores
+    seconds: float
+    held_out_error: float | None
+
+
+def train(
+    config: RunConfig, folder: str | os.PathLike[str], resume: bool = False, progress: bool = False
+) -> Result:
+    """Trains an agent into a folder, and returns its scores on the test split.
+
+    Of the pretrained start and ten points of reinforcement learning, the agent kept is the one
+    with the best expected return on the validation split.
+
+    Args:
+        config: What to train.
+        folder: A new or empty folder.
+        resume: Whether to go on with the run in that folder, if there is one.
+        progress: Whether to show bars on stderr.
+    """
+    folder = Path(folder).expanduser()
+    run = Run(config, folder, progress)  # Any bad setting fails here, before a file is written.
+    with claim(folder, RUN_FILE, resume):
+        if (folder / RUN_FILE).exists():
+            _require_same(config, read_config(folder), folder)
+        else:
+            write_config(folder, config)
+        return run.execute()
+
+
+def _require_same(asked: RunConfig, stored: RunConfig, folder: Path) -> None:
+    flat = [{**data, **data["env"], "env": 0, "device": 0} for data in (asked.to_json(), stored.to_json())]
+    for name in flat[0]:
+        if flat[0][name] != flat[1][name]:
+            raise ValueError(f"the run in {folder} has another {name}; keep it, or choose another --out")
+
+
+class Run:
+    """The state of a run. ``notes`` is the part of it that is plain data."""
+
+    def __init__(self, config: RunConfig, folder: Path, progress: bool) -> None:
+        self.config, self.folder, self.progress = config, folder, progress
+        self.settings, self.model = config.settings, recipes.build_model(config)
+        self.agent = Agent(self.model.policy, self.settings)
+        self.course = None
+        if config.pretrain:
+            rate = config.learning_rate if config.algo == "none" else None
+            steps, seconds = recipes.imitation_steps(config), config.imitation_seconds
+            self.course = Course(self.model, steps, config.demos, config.epochs or 30, seconds, rate)
+        self.notes: dict[str, Any] = {
+            "phase": "imitation" if config.pretrain else "reinforcement",
+            "step": 0,
+            "share": 0.0,
+            "reviews": 0,
+            "seconds": 0.0,
+            "best": None,
+            "metrics": [],
+        }
+        self._clock = self._saved = time.perf_counter()
+
+    def execute(self) -> Result:
+        """Runs what is left."""
+        if (self.folder / STATE_FILE).exists():
+            self._restore()
+        self.model.set_logger(configure(str(self.folder / "tensorboard"), ["tensorboard"]))
+        with contextlib.closing(self.model.logger), self._watching_for_divergence():
+            if self.notes["phase"] == "imitation":
+                self._imitate()
+            if self.notes["phase"] == "reinforcement":
+                self._reinforce()
+        agent = load_agent(self.folder)
+        scores = evaluate(agent, **self._sample("test", 1000))
+        facts = {name: self.notes.get(name) for name in ("seconds", "held_out_error")}
+        write_json(self.folder / SCORES_FILE, scores.to_json() | facts)
+        self._draw(agent)
+        return Result(scores, **facts)
+
+    def _imitate(self) -> None:
+        assert self.course is not None
+        imitation, losses = self.course.imitation, []
+        with progress_bar("imitating", self.progress, self.notes["share"]) as self._bar:
+            for loss in imitation:
+                losses.append(loss)
+                self._advance(imitation.step, imitation.progress, losses)
+        self.notes["held_out_error"] = self.course.finish().held_out_error
+        save_agent(self.agent, self.folder / AGENT_FILE)
+        if self.config.algo != "none":
+            save_agent(self.agent, self.folder / IMITATED_FILE)
+        self._enter("done" if self.config.algo == "none" else "reinforcement")
+
+    def _reinforce(self) -> None:
+        model, steps, done = self.model, recipes.env_steps(self.config), self.notes["step"]
+
+        def advance() -> None:
+            self._advance(model.num_timesteps, min(0.999, model.num_timesteps / steps))
+
+        callbacks: list[Any] = [BetweenUpdates(advance)]
+        recipe = recipes.RECIPES[self.config.algo]
+        if not self.config.pretrain and not recipe.tabular and self.settings.start is None:
+            callbacks.append(Curriculum(self.settings, steps))
+        # Episodes and the replay buffer are not stored, so a resumed run draws new ones.
+        model.num_timesteps = done
+        model.set_random_seed(int(np.random.default_rng([self.config.seed, done]).integers(2**31)))
+        if hasattr(model, "learning_starts"):
+            model.learning_starts += done
+        with progress_bar(self.config.algo, self.progress, self.notes["share"]) as self._bar:
+            model.learn(steps - done, callbacks, reset_num_timesteps=False)
+            self._advance(model.num_timesteps, 1.0)
+        self._enter("done")
+
+    def _advance(self, step: int, share: float, losses: list[float] | None = None) -> None:
+        """Notes progress through a phase, and reviews or saves when either is due."""
+        notes, share = self.notes, min(1.0, share)
+        notes["step"], notes["share"] = step, share
+        self._bar.update(share - self._bar.n)
+        # Reinforcement learning is also reviewed at its start, which it has to beat.
+        due = int(share * _REVIEWS[notes["phase"]]) + (losses is None)
+        if due > notes["reviews"]:
+            notes["reviews"] = due
+            self._review(losses)
+            self._save()
+        elif time.perf_counter() - self._saved > _SAVE_SECONDS:
+            self._save()
+
+    def _review(self, losses: list[float] | None) -> None:
+        self._require_finite()
+        notes, scores = self.notes, evaluate(self.agent, **self._sample("validation", 300))
+        row = {name: notes[name] for name in ("phase", "step")} | {"seconds": self._seconds()}
+        for name in ("success", "shortest", "expected_return", "teacher_return", "optimal_return"):
+            row[name] = scores.to_json()[name]
+            self.model.logger.record(f"{notes['phase']}/validation_{name}", row[name] or 0.0)
+        if losses:
+            row["loss"] = float(np.mean(losses))
+            self.model.logger.record("imitation/loss", row["loss"])
+            losses.clear()
+        self.model.logger.dump(notes["step"])
+        notes["metrics"].append(row)
+        self._bar.set_postfix_str(f"validation: {scores.success:.1%}, return {scores.expected_return:.3f}")
+        if losses is not None or notes["best"] is None or scores.expected_return >= notes["best"]:
+            notes["best"] = None if losses is not None else float(scores.expected_return)
+            save_agent(self.agent, self.folder / AGENT_FILE)
+        write_csv(self.folder / "metrics.csv", notes["metrics"])
+
+    def _sample(self, split: str, episodes: int) -> dict[str, Any]:
+        """``evaluate``'s arguments: fewer tasks on larger maps."""
+        try:
+            Simulator(self.agent.world(split=split))
+        except ValueError:  # A tiny map, with too few goals to give this split one.
+            split = "train"
+        count = int(np.clip(episodes * 32**2 // self.settings.cells, 10, episodes))
+        return {"split": split, "episodes": count, "max_distance": self.settings.max_distance}
+
+    def _seconds(self) -> float:
+        return round(self.notes["seconds"] + time.perf_counter() - self._clock, 2)
+
+    def _enter(self, phase: str) -> None:
+        self.notes |= {"phase": phase, "step": 0, "share": 0.0, "reviews": 0}
+        self._save()
+
+    def _optimizer(self) -> torch.optim.Optimizer | None:
+        if self.course is not None and self.notes["phase"] == "imitation":
+            return self.course.imitation.optimizer
+        return getattr(self.model.policy, "optimizer", None)
+
+    def _save(self) -> None:
+        self._require_finite()
+        self.notes["seconds"], self._clock = self._seconds(), time.perf_counter()
+        optimizer = self._optimizer()
+        state = None if optimizer is None else optimizer.state_dict()
+        Checkpoint(self.model.policy.state_dict(), state, self.notes).save(self.folder)
+        self._saved = time.perf_counter()
+
+    def _restore(self) -> None:
+        checkpoint = Checkpoint.load(self.folder)
+        with decoding(f"this run's checkpoint ({self.folder / STATE_FILE})"):
+            self.notes = checkpoint.notes
+            self.model.policy.load_state_dict(checkpoint.weights)
+            if (optimizer := self._optimizer()) is not None:
+                optimizer.load_state_dict(checkpoint.optimizer or {})
+            if self.course is not None and self.notes["phase"] == "imitation":
+                imitation = self.course.imitation
+                imitation.step, imitation.progress = self.notes["step"], self.notes["share"]
+
+    def _require_finite(self) -> None:
+        if not all(weight.isfinite().all() for weight in self.model.policy.parameters()):
+            raise FloatingPointError
+
+    @contextlib.contextmanager
+    def _watching_for_divergence(self) -> Iterator[None]:
+        try:
+            yield
+        except FloatingPointError as error:
+            kept = self.folder / AGENT_FILE
+            outcome = f"the last good agent is {kept}" if kept.exists() else "no agent was good yet"
+            raise FloatingPointError(
+                f"training diverged at step {self.notes['step']} of {self.notes['phase']}; "
+                f"{outcome}; try a lower --learning-rate"
+            ) from error
+
+    def _draw(self, agent: Agent) -> None:
+        from train import pictures, plots
+
+        plots.learning_curve(self.notes["metrics"], self.folder / "curve.png")
+        if recipes.RECIPES[self.config.algo].tabular:
+            pictures.save_frames(pictures.episode_frames(agent, last_only=True), self.folder / "table.png")
