@@ -15,19 +15,22 @@ from agents.imitation import imitation_loss
 from agents.network import check_spaces
 from agents.planners.base import width
 from gridnav_env.expert import solve
-from gridnav_env.grid import AGENT, WALLS
+from gridnav_env.grid import AGENT, GOAL
 from gridnav_env.simulator import Simulator
 
 _SEQUENCE_STEPS = 8
 
 
 class FourConvolutions(BaseFeaturesExtractor):
-    """Four 3×3 convolutions and a dense layer, on the map as seen from the agent's cell."""
+    """Four 3×3 convolutions and a dense layer, on the map as seen from the agent's cell.
+
+    The strides blur single cells, so the agent's own 3×3 patch is passed on as it is.
+    """
 
     def __init__(self, observation_space: spaces.Space, channels: int = 16) -> None:
-        super().__init__(observation_space, 128)
         assert observation_space.shape
         planes, rows, cols = observation_space.shape
+        super().__init__(observation_space, 128 + 9 * (planes - 1))
         widths = [planes - 1, channels, channels, 2 * channels, 2 * channels]
         self.layers = nn.Sequential()
         for depth, stride in enumerate((2, 2, 1, 1)):
@@ -39,11 +42,13 @@ class FourConvolutions(BaseFeaturesExtractor):
         count, planes, rows, cols = observations.shape
         here = observations[:, AGENT].flatten(1).argmax(dim=1)
         maps = observations[:, [plane for plane in range(planes) if plane != AGENT]]
-        maps[:, WALLS + 1] *= 10  # The goal is one mark among many walls.
+        maps[:, GOAL] *= 10  # The goal is one mark among many walls.
         padded = nn.functional.pad(maps, (cols - 1, cols - 1, rows - 1, rows - 1))
         windows = padded.unfold(2, 2 * rows - 1, 1).unfold(3, 2 * cols - 1, 1)
         centred = windows[torch.arange(count, device=here.device), :, here // cols, here % cols]
-        return self.layers(centred.contiguous(memory_format=torch.channels_last))
+        near = nn.functional.pad(centred, (2 - cols, 2 - cols, 2 - rows, 2 - rows))
+        far = self.layers(centred.contiguous(memory_format=torch.channels_last))
+        return torch.cat([far, near.flatten(1)], dim=1)
 
 
 class RecurrentPolicy(RecurrentActorCriticPolicy):

@@ -11,7 +11,7 @@ _AGENT = "a run folder, a saved agent, or a shipped one: vin, converged"
 _PLANNERS = "vin (default), converged, hvin, gppn, fcn, cnn"
 _ALGORITHMS = "ppo (default), a2c, reinforce, qac, dqn, sarsa, recurrent, tabular-q, tabular-sarsa, none"
 _LAYOUTS = "obstacles (default), scatter, maze, rooms, mixed"
-_EXPERIMENTS = "paper, methods, slip, terrain, scratch, fixed-map, size, iterations, maps, classic, mazes"
+_EXPERIMENTS = "paper, methods, slip, terrain, scratch, reactive, size, iterations, maps, classic, mazes"
 _CELL: dict[str, Any] = {"nargs": 2, "type": int, "metavar": ("ROW", "COL")}
 
 

@@ -108,7 +108,8 @@ def _jobs(
         run = dict(run)
         maps, demos = run.pop("maps", None), run.pop("demos", None)
         config = _config(run, folder, demos and str(folder / demos), maps)
-        packed = [(value, _pack_test(one, value, folder)) for value, one in tests]
+        trained = Settings.from_json(config["env"])
+        packed = [(value, _pack_test(one, value, folder, trained)) for value, one in tests]
         content = demos and _pack(folder / demos)
         jobs += [Job(name, config | {"seed": seed}, maps, content, packed) for seed in range(seeds)]
     return jobs
@@ -135,9 +136,10 @@ def _pack(path: Path) -> str:
         return base64.b64encode(file.read_bytes()).decode()
 
 
-def _pack_test(test: dict[str, Any], value: Any, folder: Path) -> dict[str, Any]:
+def _pack_test(test: dict[str, Any], value: Any, folder: Path, trained: Settings) -> dict[str, Any]:
     for key in test:
         checks.one_of("a key of test", key, sorted({*_ENV_KEYS, "episodes", "tasks"} - {"map"}))
+    trained.replace(**{key: test[key] for key in test.keys() & _ENV_KEYS})
     if "tasks" not in test:
         return test
     path = folder / str(test["tasks"]).replace("{x}", str(value))

@@ -62,7 +62,7 @@ _TABLE = {"exploration_initial_eps": 0.2, "exploration_final_eps": 0.1}
 RECIPES = {
     "ppo": Recipe("stable_baselines3:PPO", VINPolicy, 0.003, 500_000, arguments=_PPO),
     "a2c": Recipe("stable_baselines3:A2C", VINPolicy, 0.003, 500_000, arguments=_A2C),
-    "reinforce": Recipe("agents:REINFORCE", VINPolicy, 0.006, 800_000, envs=32),
+    "reinforce": Recipe("agents:REINFORCE", VINPolicy, 0.01, 800_000, 32, arguments={"n_episodes": 4}),
     "qac": Recipe("agents:QActorCritic", VINPolicy, 0.003, 500_000, arguments={"n_steps": 4}),
     "dqn": Recipe("stable_baselines3:DQN", VINQPolicy, 0.003, 200_000, 32, 33, _DQN),
     "sarsa": Recipe("agents:SARSA", VINQPolicy, 0.003, 400_000, 64, 33, {"n_steps": 4}),
@@ -131,6 +131,8 @@ def build_model(config: "RunConfig") -> BaseAlgorithm:
         room = _REPLAY_BYTES // (2 * int(np.prod(settings.shape)))
         arguments["buffer_size"] = min(arguments["buffer_size"], max(room, 100))
         arguments["exploration_initial_eps"] = 0.1 if config.pretrain else 1.0
+    if not config.pretrain and "gae_lambda" in arguments:
+        arguments["ent_coef"] = 0.005
     if not config.baseline:
         arguments["baseline"] = False
     peak = config.learning_rate or recipe.rate

@@ -22,7 +22,7 @@ class GPPN(Planner):
         reach: How many cells away a step sees.
     """
 
-    schooling = Schooling(steps=2000, rate=0.02, maps=8, grow=True)
+    schooling = Schooling(steps=4000, rate=0.006, maps=8, grow=True)
 
     def __init__(
         self,

@@ -46,7 +46,7 @@ class CNN(Planner):
     are ``hidden`` for two layers and twice that for three, with ``hidden=50``.
     """
 
-    schooling = Schooling(steps=5000, rate=0.003, maps=64, cells=1)
+    schooling = Schooling(steps=5000, rate=0.006, maps=64, cells=1)
     plans_whole_map = any_size = False
 
     def __init__(self, shape: tuple[int, int, int], moves: int, hidden: int = 16) -> None:

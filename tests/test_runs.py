@@ -1,0 +1,124 @@
+import csv
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+
+from agents import load_agent
+from gridnav_env.settings import Settings
+from tests.worlds import CLIFF
+from train.callbacks import BetweenUpdates, Curriculum
+from train.config import RunConfig
+from train.folder import RUN_FILE, Checkpoint, claim
+from train.recipes import RECIPES, build_model, discount
+from train.runs import Run, train
+
+QUICK = {"imitation_steps": 60, "steps": 3000, "env": {"size": 8}}
+
+
+def weights(folder):
+    return Checkpoint.load(folder).weights
+
+
+def test_a_run_leaves_its_folder_and_is_repeatable(tmp_path):
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        train(RunConfig(**QUICK, seed=seed), tmp_path / name)
+    names = {path.name for path in (tmp_path / "a").iterdir()}
+    assert names >= {"run.json", "metrics.csv", "agent.safetensors", "curve.png", "scores.json"}
+    assert list((tmp_path / "a/tensorboard").glob("events.*"))
+    record = json.loads((tmp_path / "a/run.json").read_text())
+    assert record["config"]["seed"] == 1 and record["versions"]["torch"] == torch.__version__
+    torch.testing.assert_close(weights(tmp_path / "a"), weights(tmp_path / "b"), rtol=0, atol=0)
+    with pytest.raises(AssertionError):
+        torch.testing.assert_close(weights(tmp_path / "a"), weights(tmp_path / "c"))
+
+
+def stop_at_save(monkeypatch, count):
+    save, calls = Run._save, []
+
+    def stopping(run):
+        save(run)
+        calls.append(1)
+        if len(calls) == count:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Run, "_save", stopping)
+
+
+def test_resumed_imitation_ends_with_the_same_weights(tmp_path, monkeypatch):
+    config = RunConfig(algo="none", imitation_steps=60, env={"size": 8})
+    train(config, tmp_path / "whole")
+    stop_at_save(monkeypatch, 2)
+    with pytest.raises(KeyboardInterrupt):
+        train(config, tmp_path / "parts")
+    train(config, tmp_path / "parts", resume=True)
+    torch.testing.assert_close(weights(tmp_path / "parts"), weights(tmp_path / "whole"), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("algo", [name for name in RECIPES if name != "none"])
+def test_every_algorithm_resumes(tmp_path, monkeypatch, algo):
+    tabular = RECIPES[algo].tabular
+    config = RunConfig(algo=algo, steps=4000, imitation_steps=None if tabular else 10, env=CLIFF)
+    stop_at_save(monkeypatch, 2 if tabular else 8)
+    with pytest.raises(KeyboardInterrupt):
+        train(config, tmp_path)
+    stopped = Checkpoint.load(tmp_path).notes
+    assert stopped["phase"] == "reinforcement" and stopped["step"] > 0
+    train(config, tmp_path, resume=True)
+    rows = list(csv.DictReader((tmp_path / "metrics.csv").read_text().splitlines()))
+    steps = [int(row["step"]) for row in rows if row["phase"] == "reinforcement"]
+    assert steps == sorted(steps) and steps.count(0) == 1 and 4000 <= steps[-1] < 6000
+    assert (tmp_path / "table.png").exists() == tabular
+
+
+def test_a_killed_run_goes_on(tmp_path, gridnav):
+    command = "-m", "train", "train", "--size", "8", "--imitation-steps", "600", "--steps", "2000"
+    with subprocess.Popen([sys.executable, *command, "--out", "run"], stderr=subprocess.DEVNULL) as process:
+        while not (tmp_path / "run/checkpoint.safetensors").exists():
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(signal.SIGKILL)
+    assert load_agent("run").settings.size == (8, 8)
+    assert gridnav("train", "--resume", "--out", "run", "--size", "9")[0] == 2
+    code, out, _ = gridnav("train", "--resume", "--out", "run")
+    assert code == 0 and "success" in out and Checkpoint.load(tmp_path / "run").notes["phase"] == "done"
+
+
+def test_no_run_overwrites_or_shares_a_folder(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match="not empty"):
+        train(RunConfig(**QUICK), tmp_path, resume=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+    with claim(tmp_path / "run", RUN_FILE, False), pytest.raises(FileExistsError, match="another run"):
+        train(RunConfig(**QUICK), tmp_path / "run")
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+def test_a_diverged_run_keeps_its_last_good_agent(tmp_path, algo):
+    with pytest.raises(FloatingPointError, match="diverged.*last good agent"):
+        train(RunConfig(**QUICK, algo=algo, learning_rate=1e12), tmp_path)
+    torch.testing.assert_close(*(load_agent(tmp_path / f"{name}.safetensors").policy.state_dict() for name in ("agent", "imitated")))
+
+
+def test_a_newer_run_is_refused(tmp_path):
+    (tmp_path / "run.json").write_text('{"format": 2}')
+    with pytest.raises(ValueError, match="run format 2"):
+        train(RunConfig(**QUICK), tmp_path, resume=True)
+
+
+def test_the_curriculum_lets_goals_recede():
+    model, distances = build_model(RunConfig(algo="a2c", pretrain=False, env={"size": 8})), []
+    env = model.get_env()
+    watch = BetweenUpdates(lambda: distances.append(env.settings.max_distance))
+    model.learn(5000, [Curriculum(env.settings, 5000), watch])
+    assert distances[:5] == [2, 3, 5, 6, None]
+
+
+def test_recipes_scale_gamma_and_pass_it_to_shaping():
+    model = build_model(RunConfig(env={"size": 64, "shaping": True}))
+    assert model.gamma == model.get_env().settings.shaping_gamma == 1 - 1 / 400
+    assert discount(RECIPES["ppo"], Settings()) == 0.99
