@@ -54,7 +54,11 @@ class Agent:
                 f"the agent learned with {shape[0] - 3} kinds of terrain and cannot see "
                 f"{len(settings.terrain)}; keep its terrain, or train another agent"
             )
-        if len(shape) == 3 and shape != settings.shape and not getattr(self.policy, "any_size", False):
+        if (
+            len(shape) == 3
+            and shape != settings.shape
+            and not getattr(self.policy, "any_size", False)
+        ):
             raise ValueError(
                 f"the agent works only at the size that it learned, {shape[1:]}; got "
                 f"{settings.size}; use that size, or an agent with the vin or converged planner"

@@ -19,7 +19,9 @@ from gridnav_env.settings import Settings
 
 FORMAT = 1
 AGENT_FILE = "agent.safetensors"
-SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("pretrained").glob("*.safetensors"))}
+SHIPPED = {
+    path.stem: path for path in sorted(Path(__file__).with_name("pretrained").glob("*.safetensors"))
+}
 
 _POLICY_MODULES = {
     "VINPolicy": "agents.policies",
@@ -32,7 +34,10 @@ _POLICY_MODULES = {
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
     """Writes tensors with a JSON header, atomically."""
-    copies = {name: one.detach().cpu().clone(memory_format=torch.contiguous_format) for name, one in tensors.items()}
+    copies = {
+        name: one.detach().cpu().clone(memory_format=torch.contiguous_format)
+        for name, one in tensors.items()
+    }
     write_atomically(path, safetensors.torch.save(copies, {"gridnav": json.dumps(header)}))
 
 
@@ -53,7 +58,9 @@ def save_agent(model: Any, path: str | os.PathLike[str]) -> Path:
     agent, file = as_agent(model), Path(path).expanduser()
     kind = checks.one_of("the policy to save", type(agent.policy).__name__, _POLICY_MODULES)
     if agent.settings.shape != agent.policy.observation_space.shape:
-        raise ValueError("the model's rules are unknown; give it its env first, with load(path, env)")
+        raise ValueError(
+            "the model's rules are unknown; give it its env first, with load(path, env)"
+        )
     header = {
         "format": FORMAT,
         "gridnav": metadata.version("gridnav"),
@@ -71,7 +78,11 @@ def load_agent(source: str | os.PathLike[str], device: str = "cpu") -> Agent:
 
     The names are ``"vin"`` and ``"converged"``. Write ``"./vin"`` for a folder of that name.
     """
-    path = SHIPPED[source] if isinstance(source, str) and source in SHIPPED else Path(source).expanduser()
+    path = (
+        SHIPPED[source]
+        if isinstance(source, str) and source in SHIPPED
+        else Path(source).expanduser()
+    )
     path = path / AGENT_FILE if path.is_dir() else path
     if not path.exists():
         raise FileNotFoundError(

@@ -8,20 +8,16 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from tqdm import tqdm
 
 from agents.plans import agent_cells, without_agent
 from agents.storage import check_version, write_atomically
 from gridnav_env import checks
-from gridnav_env.expert import solve
-from gridnav_env.grid import AGENT, GOAL, WALLS, locate, offsets
+from gridnav_env.grid import GOAL, WALLS, locate, offsets
 from gridnav_env.maps.files import decoding, reading
 from gridnav_env.settings import Settings
-from gridnav_env.simulator import Simulator
 
 FORMAT = 1
-_MAX_UNPACKED_BYTES = 2**31
-_BATCH_CELLS = 2**20
+MAX_UNPACKED_BYTES = 2**31
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,7 +70,9 @@ class Demonstrations:
         if not fits or not array.size:
             wanted = str(shape).replace("None", "any")
             raise ValueError(f"{name} must have shape {wanted} and not be empty; got {array.shape}")
-        whole = array.dtype.kind in "biu" or (array.dtype.kind == "f" and (array == array.round()).all())
+        whole = array.dtype.kind in "biu" or (
+            array.dtype.kind == "f" and (array == array.round()).all()
+        )
         if not whole or (array < low).any() or (array > high).any():
             raise ValueError(f"{name} must hold whole numbers from {low} to {high}")
         object.__setattr__(self, name, array.astype(kind, order="C") if shape else kind(array))
@@ -146,72 +144,7 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Any:
     with archive.open(f"{name}.npy") as member:
         first = npy.read_magic(member) == (1, 0)
         shape, _, kind = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(member)
-        if np.prod(shape, dtype=float) * kind.itemsize > _MAX_UNPACKED_BYTES:
-            raise ValueError(f"{name} unpacks past the limit of {_MAX_UNPACKED_BYTES >> 30} GiB")
+        if np.prod(shape, dtype=float) * kind.itemsize > MAX_UNPACKED_BYTES:
+            raise ValueError(f"{name} unpacks past the limit of {MAX_UNPACKED_BYTES >> 30} GiB")
         member.seek(0)
         return npy.read_array(member, allow_pickle=False)
-
-
-def expert_demonstrations(
-    maps: int = 5000,
-    starts: int = 7,
-    held_out: float = 0.2,
-    seed: int = 0,
-    progress: bool = False,
-    **settings: Any,
-) -> Demonstrations:
-    """The expert's routes. The defaults are the VIN paper's protocol.
-
-    Args:
-        maps: How many maps, each with one goal.
-        starts: Routes on each map, from different cells where there are enough.
-        held_out: The share of maps kept from training. They come from the validation split, so
-            that none is a training map over again.
-        seed: The same seed gives the same routes.
-        progress: Whether to show a bar on stderr.
-        **settings: The env's arguments. The expert's routes do not slip.
-    """
-    world = Settings.of(**settings)
-    checks.whole("maps", maps, 1, min(10**7, _MAX_UNPACKED_BYTES // np.prod(world.shape)))
-    checks.whole("starts", starts, 1, 10**8 // (maps * sum(world.size)) + 1)
-    kept = max(1, maps - round(maps * checks.number("held_out", held_out, 0, 1)))
-    rng = np.random.default_rng(checks.whole("seed", seed, 0))
-    size = int(np.clip(_BATCH_CELLS // (world.cells * starts), 1, 1024))
-    edges = sorted({*range(0, maps, size), kept, maps})
-    parts = []
-    for first, last in zip(tqdm(edges[:-1], "recording", disable=not progress), edges[1:], strict=True):
-        split = world.split if first < kept else "validation"
-        simulator = Simulator(world.replace(split=split), last - first)
-        simulator.seed(int(rng.integers(2**63)))
-        simulator.reset()
-        parts.append((without_agent(simulator.planes), *_routes(simulator, starts, rng)))
-    drawn, lengths, positions, actions = (np.concatenate(part) for part in zip(*parts, strict=True))
-    index, rules = np.arange(maps), (world.moves, world.corner_cutting)
-    return Demonstrations(drawn, index >= kept, index.repeat(starts), lengths, positions, actions, *rules)
-
-
-def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """Walks from several starts on each map: the episodes' lengths, positions and actions."""
-    settings = source.settings.replace(slip=0.0, max_steps=None)
-    distance, optimal = solve(source.planes, settings.rules)
-    near = (distance > 0) & (distance <= (settings.max_distance or settings.cells * 2))
-    tasks = source.planes.repeat(starts, axis=0)
-    if settings.start is None:
-        cells = np.concatenate([np.resize(rng.permutation(np.flatnonzero(one)), starts) for one in near])
-        tasks[:, AGENT] = 0
-        tasks[np.arange(len(tasks)), AGENT, *np.divmod(cells, settings.size[1])] = 1
-    lengths, positions, actions = [], [], []
-    for first in range(0, len(tasks), checks.MAX_ENVS):
-        batch = tasks[first : first + checks.MAX_ENVS]
-        walker, record = Simulator(settings, len(batch), tasks=batch), []
-        episodes, which = walker.episodes, (first + np.arange(len(batch))) // starts
-        while not episodes["done"].all():
-            # Of equal moves, the first: a rule that can be learned, so the action error can reach 0.
-            taken = optimal[which, episodes["row"], episodes["col"]].argmax(axis=1)
-            record.append(np.stack([episodes["row"], episodes["col"], taken], axis=1))
-            walker.step(taken)
-        steps = np.stack(record, axis=1)[np.arange(len(record)) < episodes["steps"][:, None]]
-        lengths.append(episodes["steps"])
-        positions.append(steps[:, :2])
-        actions.append(steps[:, 2])
-    return np.concatenate(lengths), np.concatenate(positions), np.concatenate(actions)

@@ -83,7 +83,15 @@ def _drawn_tasks(settings: Settings, count: int, seed: int) -> Iterator[tuple[Si
 def _filed_tasks(
     agent: Agent, path: Any, count: int | None, seed: int, changes: dict[str, Any]
 ) -> Iterator[tuple[Simulator, int]]:
-    for name in changes.keys() & {"size", "layout", "density", "start", "goal", "split", "max_distance"}:
+    for name in changes.keys() & {
+        "size",
+        "layout",
+        "density",
+        "start",
+        "goal",
+        "split",
+        "max_distance",
+    }:
         raise ValueError(f"{name} has no effect on a task file, which fixes its tasks; drop it")
     tasks, rules = read_tasks(path, changes.pop("map", None))
     if count is not None and count < len(tasks):
@@ -94,7 +102,9 @@ def _filed_tasks(
         group = list(same_size)
         settings = agent.world(**rules | changes, map=group[0].walls)
         for first in range(0, len(group), _batch_size(settings)):
-            walls, starts, goals, _, limits = zip(*group[first : first + _batch_size(settings)], strict=True)
+            walls, starts, goals, _, limits = zip(
+                *group[first : first + _batch_size(settings)], strict=True
+            )
             planes = compose(np.array(walls), np.array(starts), np.array(goals), settings.shape[0])
             simulator = Simulator(settings, len(planes), tasks=planes)
             simulator.seed(seed)
@@ -130,7 +140,9 @@ def _measure(agent: Agent, simulator: Simulator, deterministic: bool) -> dict[st
         optimal[index] = optimal_values(*model)[start]
         teacher[index] = policy_values(*model, solve(*model[:2]).optimal)[start]
         if table is not None and settings.slip:
-            expected[index] = policy_values(*model, np.eye(settings.moves, dtype=bool)[table[index]])[start]
+            expected[index] = policy_values(
+                *model, np.eye(settings.moves, dtype=bool)[table[index]]
+            )[start]
     played = ("success", "truncated", "collisions", "length", "total")
     exact = {"best": best, "teacher": teacher, "optimal": optimal, "expected": expected}
     return {name: episodes[name].copy() for name in played} | exact

@@ -15,6 +15,7 @@ _SMALL = 16
 _GROWTH = ((0.2, 8), (0.6, _SMALL))
 """Up to which share of the training the maps are cut down to which side."""
 _FULL_BATCH_CELLS = 32 * 32
+_LEAST_EPOCH_STEPS = 40
 
 
 class ExpertTeacher:
@@ -75,7 +76,9 @@ class RecordedTeacher:
         # A net that runs once for each cell gets as many cells a step as from the expert.
         per_map = len(step_map) / used.sum()
         self._maps = schooling.maps * min(1, (schooling.cells or per_map) / per_map)
-        self.epoch_steps = int(min(len(self._training), np.ceil(len(self._training) / self._maps)))
+        # A small file is taken in smaller batches, so that its epochs still make many steps.
+        batches = max(np.ceil(len(self._training) / self._maps), _LEAST_EPOCH_STEPS)
+        self.epoch_steps = int(min(len(self._training), batches))
 
     def __call__(self, step: int, progress: float) -> Lesson:
         epoch, part = divmod(step, self.epoch_steps)

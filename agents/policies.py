@@ -79,7 +79,9 @@ class PlanningPolicy(BasePolicy):
 
     def _make_network(self, kind: type[Network], **extra: Any) -> Any:
         assert isinstance(self.action_space, spaces.Discrete) and self.observation_space.shape
-        return kind(self.observation_space.shape, int(self.action_space.n), **extra, **self._options)
+        return kind(
+            self.observation_space.shape, int(self.action_space.n), **extra, **self._options
+        )
 
     def _make_optimizer(self, lr_schedule: Schedule | None) -> None:
         if lr_schedule is not None:
@@ -198,7 +200,7 @@ class QCriticPolicy(VINPolicy):
     _critic_per_action = True
 
 
-class VINQPolicy(PlanningPolicy, DQNPolicy):  # type: ignore[misc]
+class VINQPolicy(PlanningPolicy, DQNPolicy):
     """A Q-value policy for DQN and ``SARSA``, with the arguments of ``PlanningPolicy``."""
 
     samples = False

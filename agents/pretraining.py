@@ -21,7 +21,7 @@ from gridnav_env import checks
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
 
-_RECURRENT_SCHOOLING = Schooling(steps=3000, rate=0.004)
+_RECURRENT_SCHOOLING = Schooling(steps=2000, rate=0.006)
 _DOUBT = 0.1
 """How often the policy leaves a teacher who is wrong about the world, so as to do better."""
 
@@ -73,11 +73,13 @@ def pretrain(
 def progress_bar(title: str, shown: bool, initial: float = 0.0) -> tqdm:
     """A bar from 0 to 1."""
     form = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-    return tqdm(desc=title, total=1, initial=initial, bar_format=form, disable=not shown, mininterval=0.5)
+    return tqdm(
+        desc=title, total=1, initial=initial, bar_format=form, disable=not shown, mininterval=0.5
+    )
 
 
 class Course:
-    """``pretrain`` in parts, for a caller that logs or resumes: run ``imitation``, then ``finish``."""
+    """``pretrain`` in parts, for logging and resuming: run ``imitation``, then ``finish``."""
 
     def __init__(
         self,
@@ -91,15 +93,18 @@ class Course:
         self._model, self._policy = model, getattr(model, "policy", model)
         if self._policy is model or not isinstance(self._policy, PlanningPolicy | RecurrentPolicy):
             raise ValueError(
-                "pretrain takes an SB3 model with VINPolicy, VINQPolicy or RecurrentPolicy, such as "
-                f"PPO(VINPolicy, env); got {type(self._policy).__name__}"
+                "pretrain takes an SB3 model with VINPolicy, VINQPolicy or RecurrentPolicy, "
+                f"such as PPO(VINPolicy, env); got {type(self._policy).__name__}"
             )
         self._settings = settings_of(model).replace(split="train")
         self._seed = secrets.randbits(32) if model.seed is None else model.seed
         self._teacher: ExpertTeacher | RecordedTeacher
+        student: Any
         if isinstance(self._policy, RecurrentPolicy):
             if demonstrations is not None:
-                raise ValueError("the recurrent agent learns from the expert only; drop the demonstrations")
+                raise ValueError(
+                    "the recurrent agent learns from the expert only; drop the demonstrations"
+                )
             student, schooling, loss = self._policy, _RECURRENT_SCHOOLING, self._sequence_loss
             self._simulator = Simulator(self._settings, schooling.maps)
         else:
@@ -115,7 +120,9 @@ class Course:
         self.imitation = Imitation(
             student,
             loss,
-            schooling.rate if learning_rate is None else checks.number("learning_rate", learning_rate, 0),
+            schooling.rate
+            if learning_rate is None
+            else checks.number("learning_rate", learning_rate, 0),
             schooling.steps if steps is None else checks.whole("steps", steps, 1),
             None if seconds is None else checks.number("seconds", seconds, 0.001),
         )
@@ -123,7 +130,7 @@ class Course:
     def _lesson_loss(self, step: int, progress: float) -> Tensor:
         return lesson_loss(self._policy.network.planner, self._teacher(step, progress))
 
-    def _sequence_loss(self, step: int, _progress: float) -> Tensor:
+    def _sequence_loss(self, step: int, progress: float) -> Tensor:
         return sequence_loss(self._policy, self._simulator, self._model.gamma, [self._seed, step])
 
     def finish(self) -> Report:
@@ -159,7 +166,7 @@ class Course:
 def _matching(source: Any, settings: Settings, any_size: bool) -> Demonstrations:
     """Loads demonstrations, and refuses those of another world."""
     data = source if isinstance(source, Demonstrations) else Demonstrations.load(source)
-    found = {"moves": data.moves, "corner_cutting": data.corner_cutting}
+    found: dict[str, Any] = {"moves": data.moves, "corner_cutting": data.corner_cutting}
     found |= {} if any_size else {"size": data.maps.shape[2:]}
     for name, value in found.items():
         if getattr(settings, name) != value:

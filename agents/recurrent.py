@@ -34,7 +34,9 @@ class FourConvolutions(BaseFeaturesExtractor):
         widths = [planes - 1, channels, channels, 2 * channels, 2 * channels]
         self.layers = nn.Sequential()
         for depth, stride in enumerate((2, 2, 1, 1)):
-            self.layers.extend([nn.Conv2d(*widths[depth : depth + 2], 3, stride, 1), nn.ReLU()])
+            self.layers.extend(
+                [nn.Conv2d(widths[depth], widths[depth + 1], 3, stride, 1), nn.ReLU()]
+            )
         area = -(-(2 * rows - 1) // 4) * -(-(2 * cols - 1) // 4)
         self.layers.extend([nn.Flatten(), nn.Linear(widths[-1] * area, 128), nn.ReLU()])
 
@@ -65,8 +67,13 @@ class RecurrentPolicy(RecurrentActorCriticPolicy):
     ) -> None:
         check_spaces(observation_space, action_space)
         if "planner" in options:
-            raise ValueError("the recurrent agent has no planner; drop it, or choose another algorithm")
-        self.blueprint = {"channels": width("channels", channels), "memory": width("memory", memory)}
+            raise ValueError(
+                "the recurrent agent has no planner; drop it, or choose another algorithm"
+            )
+        self.blueprint = {
+            "channels": width("channels", channels),
+            "memory": width("memory", memory),
+        }
         super().__init__(
             observation_space,
             action_space,
@@ -85,7 +92,9 @@ class RecurrentPolicy(RecurrentActorCriticPolicy):
         return spaces_ | self.blueprint | {"lr_schedule": None}
 
 
-def sequence_loss(policy: RecurrentPolicy, simulator: Simulator, gamma: float, seed: list[int]) -> Tensor:
+def sequence_loss(
+    policy: RecurrentPolicy, simulator: Simulator, gamma: float, seed: list[int]
+) -> Tensor:
     """Imitation along a few of the expert's steps in each env, with a loss for the critic too."""
     rng, settings = np.random.default_rng(seed), simulator.settings
     simulator.seed(int(rng.integers(2**63)))
@@ -102,8 +111,14 @@ def sequence_loss(policy: RecurrentPolicy, simulator: Simulator, gamma: float, s
         for parts in zip(*record, strict=True)
     )
     blank = torch.zeros(1, len(episodes), policy.lstm_output_dim, device=policy.device)
-    starts, state = torch.zeros(len(seen), device=policy.device), RNNStates((blank, blank), (blank, blank))
+    starts, state = (
+        torch.zeros(len(seen), device=policy.device),
+        RNNStates((blank, blank), (blank, blank)),
+    )
     values, *_ = policy.evaluate_actions(seen, starts.long(), state, starts)
     logits = policy.action_dist.distribution.logits  # type: ignore[union-attr]
     returns = gamma ** (away - 1) - settings.step_cost * away
-    return imitation_loss(logits[live], right[live]) + (values[:, 0] - returns.float())[live].square().mean()
+    return (
+        imitation_loss(logits[live], right[live])
+        + (values[:, 0] - returns.float())[live].square().mean()
+    )

@@ -27,7 +27,9 @@ class NoRouteError(Exception):
         self.exists = exists
 
 
-def plan_route(walls: Any, start: Cell, goal: Cell, agent: Any = "converged", **rules: Any) -> Route:
+def plan_route(
+    walls: Any, start: Cell, goal: Cell, agent: Any = "converged", **rules: Any
+) -> Route:
     """Runs an agent from start to goal, on a floor that does not slip.
 
     The simulator checks every move, so a route never passes through a wall.
@@ -44,7 +46,11 @@ def plan_route(walls: Any, start: Cell, goal: Cell, agent: Any = "converged", **
     """
     agent = as_agent(agent)
     sure = {"slip": 0.0, "on_collision": "terminate", "max_steps": None}
-    ends = {"start": None, "goal": None} if np.array_equal(start, goal) else {"start": start, "goal": goal}
+    ends = (
+        {"start": None, "goal": None}
+        if np.array_equal(start, goal)
+        else {"start": start, "goal": goal}
+    )
     settings = agent.world(**sure | rules | ends, map=walls)
     start, goal = checks.cell("start", start, settings.map), checks.cell("goal", goal, settings.map)
     task = compose(settings.map, np.array([start]), np.array([goal]), settings.shape[0])
@@ -60,7 +66,9 @@ def plan_route(walls: Any, start: Cell, goal: Cell, agent: Any = "converged", **
     if np.isinf(length):
         raise NoRouteError(f"no route exists from {start} to {goal}")
     failure = "collided" if simulator.episodes[0]["collisions"] else "went in a circle"
-    message = f"the agent missed a route of length {length:.2f} that exists: it {failure} at {path[-1]}"
+    message = (
+        f"the agent missed a route of length {length:.2f} that exists: it {failure} at {path[-1]}"
+    )
     raise NoRouteError(message, exists=True)
 
 

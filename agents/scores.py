@@ -41,8 +41,20 @@ class Estimate(float):
         return cls(mean, mean - half, mean + half)
 
 
-def _score(label: str, percent: bool = False) -> Any:
-    return dataclasses.field(metadata={"label": label, "percent": percent})
+_SHARES = {
+    "success": "success",
+    "collision": "collision",
+    "timeout": "time-out",
+    "shortest": "shortest path",
+    "excess_length": "excess length",
+}
+_RETURNS = {
+    "episode_return": "return",
+    "expected_return": "expected return",
+    "teacher_return": "teacher's return",
+    "optimal_return": "optimal return",
+    "regret": "regret",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,16 +77,16 @@ class Scores:
     """
 
     episodes: int
-    success: Estimate = _score("success", True)
-    collision: Estimate = _score("collision", True)
-    timeout: Estimate = _score("time-out", True)
-    shortest: Estimate = _score("shortest path", True)
-    excess_length: Estimate | None = _score("excess length", True)
-    episode_return: Estimate = _score("return")
-    expected_return: Estimate = _score("expected return")
-    teacher_return: Estimate | None = _score("teacher's return")
-    optimal_return: Estimate | None = _score("optimal return")
-    regret: Estimate | None = _score("regret")
+    success: Estimate
+    collision: Estimate
+    timeout: Estimate
+    shortest: Estimate
+    excess_length: Estimate | None
+    episode_return: Estimate
+    expected_return: Estimate
+    teacher_return: Estimate | None
+    optimal_return: Estimate | None
+    regret: Estimate | None
 
     def to_json(self) -> dict[str, Any]:
         """Each score by name, and their ``intervals``. What is unknown is None."""
@@ -87,9 +99,11 @@ class Scores:
 
     def __str__(self) -> str:
         lines = [f"{'tasks':<17}{self.episodes:>8}   95% interval"]
-        for field in dataclasses.fields(self)[1:]:
-            if (item := getattr(self, field.name)) is not None:
-                form = "z.2%" if field.metadata["percent"] else "z.4f"
-                interval = "" if math.isnan(item.low) else f"{item.low:{form}} to {item.high:{form}}"
-                lines.append(f"{field.metadata['label']:<17}{format(item, form):>8}   {interval}")
+        for name, label in (_SHARES | _RETURNS).items():
+            if (item := getattr(self, name)) is not None:
+                form = "z.2%" if name in _SHARES else "z.4f"
+                interval = (
+                    "" if math.isnan(item.low) else f"{item.low:{form}} to {item.high:{form}}"
+                )
+                lines.append(f"{label:<17}{format(item, form):>8}   {interval}")
         return "\n".join(lines)

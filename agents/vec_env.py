@@ -133,7 +133,7 @@ def settings_of(model: Any) -> Settings:
     env = model.get_env()
     if env is None or not env.has_attr("settings"):
         raise ValueError(
-            "the model has no GridNav env; build it on gym.make('GridNav-v0'), or pass one to load()"
+            "the model has no GridNav env; build it on gym.make('GridNav-v0'), or load it with one"
         )
     settings = env.get_attr("settings", [0])[0]
     if not isinstance(settings, Settings) or settings.shape != env.observation_space.shape:

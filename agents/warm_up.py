@@ -26,13 +26,15 @@ def soften(planner: Planner, lesson: Lesson, doubt: float) -> None:
         middle = (low + high) / 2
         unsure = ((logits * np.exp(middle)).softmax(dim=1) * wrong).sum(dim=1).mean() > doubt
         low, high = (middle, high) if unsure else (low, middle)
-    planner.log_sharpness += high
+    planner.log_sharpness.add_(high)
 
 
 def warm_critic(network: Network, settings: Settings, gamma: float, seed: int) -> None:
     """Fits the critic to the returns of the policy's own episodes, on the training split."""
     rng = np.random.default_rng(seed)
-    simulator = Simulator(settings.replace(split="train"), int(np.clip(_CELLS // settings.cells, 1, 1024)))
+    simulator = Simulator(
+        settings.replace(split="train"), int(np.clip(_CELLS // settings.cells, 1, 1024))
+    )
     simulator.seed(int(rng.integers(2**63)))
     rounds = [_experience(network, simulator, gamma, rng) for _ in range(_ROUNDS)]
     plans, seen, actions, returns = (torch.cat(parts) for parts in zip(*rounds, strict=True))
@@ -62,7 +64,8 @@ def _experience(
     """One episode in each env: the plan, critic's view, action and return of every step."""
     simulator.reset()
     episodes, greedy = simulator.episodes, isinstance(network, QNetwork)
-    steps, actions = [], np.zeros(len(episodes), int)
+    steps: list[tuple] = []
+    actions = np.zeros(len(episodes), int)
     while len(live := np.flatnonzero(~episodes["done"])) and len(steps) < _LONGEST_EPISODE:
         batch = simulator.planes[live]
         plans = network.plan(batch)
@@ -70,9 +73,13 @@ def _experience(
         noise = rng.gumbel(size=logits.shape)
         # A critic of Q must see every action, so its episodes begin with a random one.
         at_random = not steps and (greedy or network.each_action)
-        actions[live] = (noise if at_random else logits if greedy else logits + noise).argmax(axis=1)
+        actions[live] = (noise if at_random else logits if greedy else logits + noise).argmax(
+            axis=1
+        )
         simulator.step(actions)
-        steps.append((live, plans, network.views(batch, plans), actions[live], episodes["reward"][live]))
+        steps.append(
+            (live, plans, network.views(batch, plans), actions[live], episodes["reward"][live])
+        )
     to_go, rows = np.zeros(len(episodes)), []
     for live, plans, seen, taken, rewards in reversed(steps):
         to_go[live] = rewards + gamma * to_go[live]

@@ -34,8 +34,8 @@ def whole(name: str, value: Any, low: int, high: float = math.inf) -> int:
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """Returns ``value`` as a finite float from ``low`` to ``high``."""
-    real = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300
-    if not real or not low <= value <= high:
+    real = isinstance(value, Real) and not isinstance(value, bool)
+    if not real or not max(low, -1e300) <= value <= min(high, 1e300):
         raise ValueError(f"{name} must be a number {_span(low, high)}; got {value!r}")
     return float(value)
 

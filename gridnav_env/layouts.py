@@ -80,8 +80,8 @@ def maze(walls: np.ndarray, rng: Record, density: float) -> None:
             count += unvisited[row + 1 + OFFSETS[direction, 0], col + 1 + OFFSETS[direction, 1]]
         depth += 1 if count else -1
         if count:
-            direction = options[below(rng, count)]
-            down, right = OFFSETS[direction, 0], OFFSETS[direction, 1]
+            step = OFFSETS[options[below(rng, count)]]
+            down, right = step[0], step[1]
             trail[depth, 0], trail[depth, 1] = row + down, col + right
             r, c = junction_rows[row], junction_cols[col]
             while r != junction_rows[row + down] or c != junction_cols[col + right]:

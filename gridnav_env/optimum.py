@@ -18,7 +18,9 @@ def optimal_values(planes: np.ndarray, rules: Record, horizon: int) -> np.ndarra
     return _sweep(planes, rules, horizon, _ANY)
 
 
-def policy_values(planes: np.ndarray, rules: Record, horizon: int, chosen: np.ndarray) -> np.ndarray:
+def policy_values(
+    planes: np.ndarray, rules: Record, horizon: int, chosen: np.ndarray
+) -> np.ndarray:
     """The same for a policy that picks evenly among the ``chosen`` actions (H, W, A) of a cell."""
     if chosen.shape != (*planes.shape[1:], rules["moves"]):
         raise ValueError(f"chosen must have shape (rows, cols, actions); got {chosen.shape}")

@@ -76,7 +76,12 @@ def _within_reach(planes: np.ndarray, rules: Record, goal: Cell, max_distance: f
 
 @inline
 def _search(
-    walls: np.ndarray, rules: Record, origin: Cell, target: Cell, seen: np.ndarray, trail: np.ndarray
+    walls: np.ndarray,
+    rules: Record,
+    origin: Cell,
+    target: Cell,
+    seen: np.ndarray,
+    trail: np.ndarray,
 ) -> None:
     """Marks cells depth first, heading for the target, until it or all in reach are ``seen``.
 

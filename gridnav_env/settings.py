@@ -100,7 +100,11 @@ class Settings:
             clean["goal"] = found.goal if self.goal is None else self.goal
         else:
             walls = checks.wall_array(self.map)
-        if size not in (None, walls.shape) or self.density is not None or self.layout != "obstacles":
+        if (
+            size not in (None, walls.shape)
+            or self.density is not None
+            or self.layout != "obstacles"
+        ):
             raise ValueError("size, layout and density describe generated maps; drop them or map")
         walls.flags.writeable = False
         return clean | {"map": walls, "size": walls.shape}
@@ -133,19 +137,23 @@ class Settings:
         data = self.arguments()
         if self.map is not None:
             data["map"] = [row.tobytes().decode() for row in self.map + np.uint8(ord("0"))]
-        return {name: list(item) if isinstance(item, tuple) else item for name, item in data.items()}
+        return {
+            name: list(item) if isinstance(item, tuple) else item for name, item in data.items()
+        }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         """The inverse of ``to_json``."""
         if (rows := data.get("map")) is not None:
-            data = data | {"map": [np.frombuffer(row.encode(), np.uint8) - ord("0") for row in rows]}
+            data = data | {
+                "map": [np.frombuffer(row.encode(), np.uint8) - ord("0") for row in rows]
+            }
         return cls.of(**data)
 
     @property
     def shape(self) -> tuple[int, int, int]:
         """An observation's (P, H, W)."""
-        return TERRAIN + len(self.terrain), *self.size
+        return TERRAIN + len(self.terrain), self.size[0], self.size[1]
 
     @property
     def cells(self) -> int:

@@ -89,7 +89,9 @@ class TaskSource:
             goals = share_of_goals(goals, settings.split)
         if settings.start is not None:
             reach = self._order["max_distance"] + TIE
-            away = distances(self.blank, settings.rules, settings.start, False, reach).ravel()[goals]
+            away = distances(self.blank, settings.rules, settings.start, False, reach).ravel()[
+                goals
+            ]
             goals = goals[(away > 0) & (away < np.inf)]
         if settings.map is not None:
             goals = goals[floor.ravel()[goals]]

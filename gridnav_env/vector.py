@@ -80,7 +80,9 @@ class GridNavVectorEnv(VectorEnv):
             episodes["truncated"] |= episodes["steps"] >= self._time_limit
             done |= episodes["truncated"]
         episodes["done"] = done
-        infos = {"is_success": episodes["success"].copy(), "_is_success": done} if done.any() else {}
+        infos = (
+            {"is_success": episodes["success"].copy(), "_is_success": done} if done.any() else {}
+        )
         flags = episodes["terminated"].copy(), episodes["truncated"].copy()
         return self._observe(), episodes["reward"].copy(), *flags, infos
 

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -38,7 +39,10 @@ def test_sarsa_update():
 
 
 def test_actor_follows_the_critic():
-    logits, q = tensor([[0.0, math.log(3)]], requires_grad=True), tensor([[4.0, 0.0]], requires_grad=True)
+    logits, q = (
+        tensor([[0.0, math.log(3)]], requires_grad=True),
+        tensor([[4.0, 0.0]], requires_grad=True),
+    )
     actor_loss(logits, q).backward()
     # π = (¼, ¾) and V = 1, so the slope is −π (Q − V).
     assert logits.grad[0].tolist() == pytest.approx([-0.75, 0.75]) and q.grad is None
@@ -50,14 +54,22 @@ def test_returns_stop_at_an_episodes_end():
 
 
 def test_reinforce_update():
-    log_chances, baseline = tensor([-1.0, -2.0], requires_grad=True), tensor([1.0, 3.0], requires_grad=True)
+    log_chances, baseline = (
+        tensor([-1.0, -2.0], requires_grad=True),
+        tensor([1.0, 3.0], requires_grad=True),
+    )
     policy_loss(log_chances, tensor([2.0, 1.0]), baseline).backward()
     assert log_chances.grad.tolist() == [-1, 2] and baseline.grad is None
 
 
 @pytest.mark.parametrize(
     ("algorithm", "terminated", "expected"),
-    [(TabularQLearning, False, 2.5), (TabularSARSA, False, 1.5), (TabularQLearning, True, 0.5), (TabularSARSA, True, 0.5)],
+    [
+        (TabularQLearning, False, 2.5),
+        (TabularSARSA, False, 1.5),
+        (TabularQLearning, True, 0.5),
+        (TabularSARSA, True, 0.5),
+    ],
 )
 def test_tabular_update(algorithm, terminated, expected):
     world = {"map": [[0, 0, 0]], "goal": (0, 2), "moves": 4}
@@ -65,17 +77,21 @@ def test_tabular_update(algorithm, terminated, expected):
     model.policy.table[:] = [[0, 0, 0, 0], [8, 4, 0, 0], [0, 0, 0, 0]]
     here, there = (observations(1, start=(0, col), **world) for col in (0, 1))
     east = np.array([1])
-    model._learn(Step(here, east, np.array([1.0]), there, east, np.array([terminated]), np.array([True])))
+    model._learn(
+        Step(here, east, np.array([1.0]), there, east, np.array([terminated]), np.array([True]))
+    )
     assert model.policy.table[0].tolist() == [0, expected, 0, 0]
 
 
 def test_steps_tell_an_end_from_a_cut_and_hold_the_action_taken_next():
-    model = SARSA(VINQPolicy, make(size=6, density=0, max_steps=2), seed=0, exploration_final_eps=0.5)
+    model = SARSA(
+        VINQPolicy, make(size=6, density=0, max_steps=2), seed=0, exploration_final_eps=0.5
+    )
     steps = []
     model._learn = steps.append
     model.learn(300)
     kinds = set()
-    for step, following in zip(steps, steps[1:], strict=False):
+    for step, following in itertools.pairwise(steps):
         kinds.add((step.done[0], step.terminated[0]))
         assert step.terminated[0] == (abs(step.rewards[0]) > 0.9)
         assert (step.next_observations[0, :2] == step.observations[0, :2]).all()
@@ -86,7 +102,10 @@ def test_steps_tell_an_end_from_a_cut_and_hold_the_action_taken_next():
 
 def test_reinforce_takes_whole_episodes_and_never_bootstraps():
     world = {"size": 9, "density": 0, "start": (4, 4), "goal": (1, 1), "max_steps": 2}
-    model, batches = REINFORCE(VINPolicy, GridNavVecEnv(3, **world), n_episodes=2, gamma=1, seed=0), []
+    model, batches = (
+        REINFORCE(VINPolicy, GridNavVecEnv(3, **world), n_episodes=2, gamma=1, seed=0),
+        [],
+    )
     model.policy.network.value_net[-1].bias.data += 5
     loss = model.loss
     model.loss = lambda batch: batches.append(batch) or loss(batch)
@@ -96,7 +115,16 @@ def test_reinforce_takes_whole_episodes_and_never_bootstraps():
 
 
 def test_reinforce_does_not_favour_short_episodes():
-    model, batches = REINFORCE(VINPolicy, GridNavVecEnv(8, map=ROOM, start=(2, 2), goal=(0, 0)), n_episodes=1, gamma=0, seed=0), []
+    model, batches = (
+        REINFORCE(
+            VINPolicy,
+            GridNavVecEnv(8, map=ROOM, start=(2, 2), goal=(0, 0), max_steps=999),
+            n_episodes=1,
+            gamma=0,
+            seed=0,
+        ),
+        [],
+    )
     loss = model.loss
     model.loss = lambda batch: batches.append(batch) or loss(batch)
     model.learn(2000)
@@ -120,7 +148,7 @@ def test_the_baseline_lowers_the_gradients_variance():
         ("reinforce", "converged", 100_000),
         ("qac", "converged", 60_000),
         ("dqn", "converged", 20_000),
-        ("sarsa", "converged", 40_000),
+        ("sarsa", "converged", 100_000),
         ("recurrent", None, 30_000),
     ],
 )
@@ -134,7 +162,7 @@ def test_each_algorithm_learns_from_nothing(algo, planner, steps):
 def test_q_learning_reaches_the_optimum_and_sarsa_keeps_off_the_cliff():
     routes = {}
     for algo in ("tabular-q", "tabular-sarsa"):
-        model = build_model(RunConfig(algo=algo, env=CLIFF)).learn(60_000)
+        model = build_model(RunConfig(algo=algo, env=CLIFF)).learn(150_000)
         routes[algo] = plan_route(CLIFF["map"], CLIFF["start"], CLIFF["goal"], model).path
         if algo == "tabular-q":
             assert model.policy.q[4, 0].max().item() == pytest.approx(1 - 0.09)
@@ -149,7 +177,12 @@ class Stop(BaseCallback):
 
 @pytest.mark.parametrize(
     ("algorithm", "policy"),
-    [(REINFORCE, VINPolicy), (QActorCritic, VINPolicy), (SARSA, VINQPolicy), (TabularSARSA, TablePolicy)],
+    [
+        (REINFORCE, VINPolicy),
+        (QActorCritic, VINPolicy),
+        (SARSA, VINQPolicy),
+        (TabularSARSA, TablePolicy),
+    ],
 )
 def test_callbacks_save_and_load(algorithm, policy, tmp_path):
     env = make(map=ROOM, goal=(2, 4))
@@ -162,7 +195,10 @@ def test_callbacks_save_and_load(algorithm, policy, tmp_path):
     assert loaded.learn(40, reset_num_timesteps=False).num_timesteps == 90
 
 
-@pytest.mark.parametrize(("algorithm", "policy"), [(REINFORCE, VINQPolicy), (QActorCritic, VINQPolicy), (SARSA, VINPolicy)])
+@pytest.mark.parametrize(
+    ("algorithm", "policy"),
+    [(REINFORCE, VINQPolicy), (QActorCritic, VINQPolicy), (SARSA, VINPolicy)],
+)
 def test_the_wrong_policy_is_refused(algorithm, policy):
     with pytest.raises(ValueError, match="VIN"):
         algorithm(policy, make())

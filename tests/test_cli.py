@@ -24,7 +24,12 @@ def test_help_loads_nothing_heavy():
 
 @pytest.mark.parametrize(
     ("text", "names"),
-    [(cli._PLANNERS, PLANNERS), (cli._ALGORITHMS, RECIPES), (cli._LAYOUTS, LAYOUTS), (cli._EXPERIMENTS, NAMED)],
+    [
+        (cli._PLANNERS, PLANNERS),
+        (cli._ALGORITHMS, RECIPES),
+        (cli._LAYOUTS, LAYOUTS),
+        (cli._EXPERIMENTS, NAMED),
+    ],
 )
 def test_help_lists_every_name(text, names):
     assert set(text.replace(" (default)", "").split(", ")) == set(names)
@@ -52,7 +57,10 @@ def test_plan(gridnav, tmp_path):
     assert code == 0 and (tmp_path / "route.png").exists()
     path = [[0, 0], [0, 1], [0, 2], [1, 3], [2, 4]]
     assert json.loads(out) == {"path": path, "length": pytest.approx(2 + 2 * 2**0.5)}
-    assert gridnav("plan", "a.txt", "--goal", 0, 2)[1] == "# 2 moves, 2.000 cells; row col\n0 0\n0 1\n0 2\n"
+    assert (
+        gridnav("plan", "a.txt", "--goal", 0, 2)[1]
+        == "# 2 moves, 2.000 cells; row col\n0 0\n0 1\n0 2\n"
+    )
     write(tmp_path / "b.txt", "S.#G")
     assert gridnav("plan", "b.txt") == (1, "", "gridnav: no route exists from (0, 0) to (0, 3)\n")
 

@@ -50,7 +50,9 @@ def test_a_comparison_survives_a_failure_and_resumes(gridnav, tmp_path):
 @pytest.mark.parametrize("name", NAMED)
 def test_named_experiments_load(tmp_path, name):
     for size in (8, 16, 28):
-        write_paper_file(tmp_path / f"gridworld_{size}_test.mat", np.zeros((size, size), bool), [(1, 1), (1, 2)])
+        write_paper_file(
+            tmp_path / f"gridworld_{size}_test.mat", np.zeros((size, size), bool), [(1, 1), (1, 2)]
+        )
     jobs = load_experiment(name, seeds=2, data=tmp_path).jobs
     assert len({job.key for job in jobs}) == len(jobs) >= 2
 
@@ -75,13 +77,21 @@ def test_a_bad_experiment_fails_before_any_run(tmp_path, edit, message):
 
 def test_a_cluster_loses_a_worker_and_shares_no_files(tmp_path):
     tasks = write_paper_file(tmp_path / "a.mat", np.zeros((7, 7), bool), [(1, 1), (1, 2)])
-    text = "seeds = 3\n[variants.a]\nalgo = 'none'\nsize = 7\nimitation_steps = 200\ntest.tasks = 'a.mat'"
+    text = "seeds = 3\n[variants.a]\nalgo = 'none'\nsize = 7\nimitation_steps = 200\n"
+    text += "test.tasks = 'a.mat'"
     experiment = load_experiment(str(write(tmp_path / "a.toml", text)))
     tasks.unlink()
     options = {"n_workers": 0, "host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         address, workers, killed = cluster.scheduler_address, {}, []
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--host", "127.0.0.1"]
+        command = [
+            sys.executable,
+            "-m",
+            "distributed.cli.dask_worker",
+            address,
+            "--host",
+            "127.0.0.1",
+        ]
         for name in ("a", "b"):
             (tmp_path / name).mkdir()
             flags = ["--no-nanny", "--no-dashboard", "--nthreads", "1", "--name", name]

@@ -43,23 +43,38 @@ def test_gymnasiums_async_env_and_statistics():
 
 
 def test_callbacks_and_reward_normalisation(tmp_path):
-    env, held_out = (VecNormalize(GridNavVecEnv(4, size=8, split=split), norm_obs=False) for split in ("train", "validation"))
+    env, held_out = (
+        VecNormalize(GridNavVecEnv(4, size=8, split=split), norm_obs=False)
+        for split in ("train", "validation")
+    )
     model = PPO(VINPolicy, env, n_steps=32, n_epochs=1, seed=0)
     pretrain(model, 200)
     scoring = EvalCallback(held_out, eval_freq=32, n_eval_episodes=20, log_path=tmp_path, verbose=0)
     model.learn(256, [scoring, CheckpointCallback(64, str(tmp_path))])
     assert np.load(tmp_path / "evaluations.npz")["successes"].mean() > 0.9
-    assert evaluate_policy(PPO.load(tmp_path / "rl_model_256_steps.zip"), GridNavVecEnv(4, size=8), 40)[0] > 0.8
+    assert (
+        evaluate_policy(
+            PPO.load(tmp_path / "rl_model_256_steps.zip"), GridNavVecEnv(4, size=8), 40
+        )[0]
+        > 0.8
+    )
 
 
-@pytest.mark.parametrize(("algorithm", "policy", "options"), [(PPO, VINPolicy, {}), (DQN, VINQPolicy, {"buffer_size": 10})])
+@pytest.mark.parametrize(
+    ("algorithm", "policy", "options"),
+    [(PPO, VINPolicy, {}), (DQN, VINQPolicy, {"buffer_size": 10})],
+)
 def test_sb3s_save_and_load_in_a_new_process(tmp_path, algorithm, policy, options):
-    model, seen = algorithm(policy, make(), policy_kwargs={"iterations": 7}, **options), observations(20)
+    model, seen = (
+        algorithm(policy, make(), policy_kwargs={"iterations": 7}, **options),
+        observations(20),
+    )
     pretrain(model, 20)
     model.save(tmp_path / "model")
     np.save(tmp_path / "seen.npy", seen)
     code = (
-        f"import numpy; from stable_baselines3 import {algorithm.__name__} as A; model = A.load('model');"
+        f"import numpy; from stable_baselines3 import {algorithm.__name__} as A;"
+        "model = A.load('model');"
         "print(model.predict(numpy.load('seen.npy'), deterministic=True)[0].tolist());"
         "print(model.policy.optimizer.param_groups[0]['eps'])"
     )
@@ -72,11 +87,16 @@ def test_sb3s_save_and_load_in_a_new_process(tmp_path, algorithm, policy, option
 
 @pytest.mark.parametrize("planner", ["vin", "converged"])
 def test_trpo_moves_the_planner(planner):
-    model = TRPO(VINPolicy, GridNavVecEnv(16, size=7), n_steps=16, policy_kwargs={"planner": planner}, seed=0)
+    model = TRPO(
+        VINPolicy, GridNavVecEnv(16, size=7), n_steps=16, policy_kwargs={"planner": planner}, seed=0
+    )
     weights = list(model.policy.network.planner.parameters())
     before = [weight.detach().clone() for weight in weights]
     model.learn(1024)
-    assert sum(not torch.equal(*pair) for pair in zip(before, weights, strict=True)) >= len(weights) - 1
+    assert (
+        sum(not torch.equal(*pair) for pair in zip(before, weights, strict=True))
+        >= len(weights) - 1
+    )
 
 
 @pytest.mark.parametrize("build", [make, lambda: GridNavVecEnv(4)])
@@ -86,7 +106,13 @@ def test_maskable_ppo_never_collides(build):
 
 
 def test_an_mlp_learns_one_map():
-    model = PPO("MlpPolicy", GridNavVecEnv(16, map=ROOM, goal=(2, 4)), n_steps=32, learning_rate=0.003, seed=0)
+    model = PPO(
+        "MlpPolicy",
+        GridNavVecEnv(16, map=ROOM, goal=(2, 4)),
+        n_steps=32,
+        learning_rate=0.003,
+        seed=0,
+    )
     assert evaluate(model.learn(6000), episodes=50).success > 0.9
 
 
@@ -94,6 +120,8 @@ def test_video_recorders(tmp_path):
     env = gym.wrappers.RecordVideo(make(size=8, render_mode="rgb_array"), str(tmp_path / "gym"))
     env.reset(seed=0), env.step(0), env.close()
     batch = GridNavVecEnv(2, size=8, render_mode="rgb_array")
-    recorder = VecVideoRecorder(batch, str(tmp_path / "sb3"), lambda step: step == 0, video_length=3)
+    recorder = VecVideoRecorder(
+        batch, str(tmp_path / "sb3"), lambda step: step == 0, video_length=3
+    )
     recorder.reset(), recorder.step(np.array([0, 1])), recorder.close()
     assert [path.stat().st_size > 1000 for path in tmp_path.glob("*/*.mp4")] == [True, True]

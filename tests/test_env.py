@@ -89,7 +89,9 @@ def test_time_limit():
     assert steps_until_truncated(make(**task | {"map": snake, "goal": (6, 0)})) == 60
 
 
-@pytest.mark.parametrize(("moves", "east", "sides"), [(8, 2, [(1, 3), (3, 3)]), (4, 1, [(1, 2), (3, 2)])])
+@pytest.mark.parametrize(
+    ("moves", "east", "sides"), [(8, 2, [(1, 3), (3, 3)]), (4, 1, [(1, 2), (3, 2)])]
+)
 def test_slip_veers_evenly_and_charges_the_move_made(moves, east, sides):
     env = make(map=np.zeros((5, 5)), start=(2, 2), goal=(0, 0), slip=0.3, moves=moves)
     env.reset(seed=0)
@@ -125,12 +127,18 @@ def test_no_task_is_dearer_than_a_crash():
 def test_shaping_telescopes_at_both_kinds_of_end():
     for seed in range(30):
         envs = [make(shaping=on, shaping_gamma=0.9, max_steps=3, slip=0.1) for on in (False, True)]
-        first = [env.reset(seed=seed)[0] for env in envs][0]
+        (first, _), _ = (env.reset(seed=seed) for env in envs)
         bonus, discount, done = 0.0, 1.0, False
         while not done:
             plain, (last, shaped, terminated, truncated, _) = (env.step(seed % 8) for env in envs)
-            bonus, discount, done = bonus + discount * (shaped - plain[1]), discount * 0.9, terminated or truncated
-        start, end = (-0.01 * math.dist(cell_of(seen[1]), cell_of(seen[2])) for seen in (first, last))
+            bonus, discount, done = (
+                bonus + discount * (shaped - plain[1]),
+                discount * 0.9,
+                terminated or truncated,
+            )
+        start, end = (
+            -0.01 * math.dist(cell_of(seen[1]), cell_of(seen[2])) for seen in (first, last)
+        )
         assert bonus == pytest.approx(discount * end * truncated - start)
 
 
@@ -139,7 +147,8 @@ def test_max_distance_can_be_changed(fixed):
     env = make(max_distance=2, **fixed).unwrapped
 
     def farthest():
-        return max(env.expert().distance[cell_of(env.reset(seed=seed)[0][2])] if env.reset(seed=seed) else 0 for seed in range(80))
+        starts = (cell_of(env.reset(seed=seed)[0][2]) for seed in range(80))
+        return max(env.expert().distance[start] for start in starts)
 
     assert farthest() == 2
     env.set_max_distance(5)
@@ -167,7 +176,11 @@ def test_tasks_depend_on_the_seed_alone():
 
 def test_a_seed_gives_the_same_task_on_every_machine():
     observation, _ = make().reset(seed=0)
-    assert (observation[0].sum(), cell_of(observation[1]), cell_of(observation[2])) == (112, (14, 12), (4, 8))
+    assert (observation[0].sum(), cell_of(observation[1]), cell_of(observation[2])) == (
+        112,
+        (14, 12),
+        (4, 8),
+    )
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])

@@ -23,14 +23,19 @@ class Script:
 @pytest.mark.parametrize(
     ("actions", "expected"),
     [
-        ([E], {"success": 1, "shortest": 1, "excess_length": 0, "episode_return": 0.98, "regret": 0}),
+        (
+            [E],
+            {"success": 1, "shortest": 1, "excess_length": 0, "episode_return": 0.98, "regret": 0},
+        ),
         ([NE, SE], {"success": 1, "shortest": 0, "excess_length": 2**0.5 - 1}),
         ([W], {"success": 0, "collision": 1, "timeout": 0, "excess_length": None, "regret": 1.99}),
         ([E, W], {"collision": 0, "timeout": 1, "episode_return": -0.1, "optimal_return": 0.98}),
     ],
 )
 def test_scores_by_hand(actions, expected):
-    scores = evaluate(Script(*actions), map=np.zeros((2, 3)), start=(1, 0), goal=(1, 2), episodes=3, shaping=True)
+    scores = evaluate(
+        Script(*actions), map=np.zeros((2, 3)), start=(1, 0), goal=(1, 2), episodes=3, shaping=True
+    )
     assert {name: scores.to_json()[name] for name in expected} == pytest.approx(expected)
 
 
@@ -47,7 +52,9 @@ def test_it_plays_the_envs_own_test_episodes():
         while not done:
             seen, reward, terminated, truncated, _ = env.step(agent.predict(seen)[0])
             returns[index], done = returns[index] + reward, terminated or truncated
-    assert evaluate(agent, episodes=40, seed=5, slip=0.3).episode_return == pytest.approx(returns.mean())
+    assert evaluate(agent, episodes=40, seed=5, slip=0.3).episode_return == pytest.approx(
+        returns.mean()
+    )
 
 
 def test_expected_return_is_the_mean_of_many_episodes():
@@ -72,12 +79,17 @@ def test_a_scenario(tmp_path):
     write(tmp_path / "room.map", MOVINGAI)
     path = write(tmp_path / "a.scen", SCENARIO + "0 room.map 5 4 0 0 1 0 1\n" * 3)
     assert evaluate("converged", tasks=path).episodes == 4
-    assert evaluate("converged", tasks=path, episodes=1).episode_return == pytest.approx(1 - 0.0482842712)
+    assert evaluate("converged", tasks=path, episodes=1).episode_return == pytest.approx(
+        1 - 0.0482842712
+    )
     with pytest.raises(ValueError, match="size has no effect on a task file"):
         evaluate("converged", tasks=path, size=8)
 
 
-@pytest.mark.parametrize(("change", "message"), [({"moves": 4}, "moves=8.*moves=4"), ({"terrain": (2,)}, "0 kinds of terrain")])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"moves": 4}, "moves=8.*moves=4"), ({"terrain": (2,)}, "0 kinds of terrain")],
+)
 def test_rules_that_cannot_work_are_refused(change, message):
     with pytest.raises(ValueError, match=message):
         evaluate("vin", **change)
@@ -86,7 +98,7 @@ def test_rules_that_cannot_work_are_refused(change, message):
 def test_a_failed_route_says_whose_fault_it_is():
     with pytest.raises(NoRouteError, match="no route exists") as none:
         plan_route([[0, 0, 1, 0]], (0, 0), (0, 3))
-    with pytest.raises(NoRouteError, match="missed a route of length 4.83.*collided") as missed:
+    with pytest.raises(NoRouteError, match=r"missed a route of length 4.83.*collided") as missed:
         plan_route(ROOM, (0, 0), (2, 4), Script(SE))
     assert (none.value.exists, missed.value.exists) == (False, True)
     assert plan_route(ROOM, (0, 0), (0, 0))[:2] == ([(0, 0)], 0)

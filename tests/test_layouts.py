@@ -24,17 +24,23 @@ def test_every_task_is_bordered_and_solvable(seed, **settings):
     (walls, goal, agent), _ = make(**settings).reset(seed=seed)
     assert walls[[0, -1]].all() and walls[:, [0, -1]].all()
     assert goal.sum() == agent.sum() == 1
-    distances = reference_distances(walls, cell_of(goal), settings["moves"], settings["corner_cutting"])
+    distances = reference_distances(
+        walls, cell_of(goal), settings["moves"], settings["corner_cutting"]
+    )
     assert 0 < distances[cell_of(agent)] < np.inf
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_density_runs_from_empty_to_cluttered(layout):
-    shares = [observations(100, layout=layout, density=d)[:, 0, 1:-1, 1:-1].mean() for d in (0, 0.3, 1)]
+    shares = [
+        observations(100, layout=layout, density=d)[:, 0, 1:-1, 1:-1].mean() for d in (0, 0.3, 1)
+    ]
     assert 0 == shares[0] < shares[1] < shares[2] - 0.05
 
 
-@pytest.mark.parametrize(("size", "share", "spread"), [(8, 0.108, 0.072), (16, 0.2, 0.113), (28, 0.207, 0.113)])
+@pytest.mark.parametrize(
+    ("size", "share", "spread"), [(8, 0.108, 0.072), (16, 0.2, 0.113), (28, 0.207, 0.113)]
+)
 def test_obstacles_have_the_statistics_of_the_papers_maps(size, share, spread):
     shares = observations(2000, size=size)[:, 0, 1:-1, 1:-1].mean(axis=(1, 2))
     assert (shares.mean(), shares.std()) == pytest.approx((share, spread), abs=0.016)
@@ -49,7 +55,9 @@ def test_mazes_are_trees_and_rooms_are_connected(size):
         assert ndimage.label(free)[1] == 1
 
 
-@pytest.mark.parametrize("settings", [{"size": 8}, {"size": (9, 14)}, {"size": 15, "layout": "mixed"}])
+@pytest.mark.parametrize(
+    "settings", [{"size": 8}, {"size": (9, 14)}, {"size": 15, "layout": "mixed"}]
+)
 def test_splits_keep_rotations_and_mirrors_together(settings):
     for split in SPLITS:
         for walls in observations(50, split=split, **settings)[:, 0]:
@@ -59,15 +67,24 @@ def test_splits_keep_rotations_and_mirrors_together(settings):
 
 def test_split_shares():
     splits = [split_of(walls) for walls in np.random.default_rng(0).random((3000, 16, 16)) < 0.2]
-    assert [splits.count(name) / 3000 for name in SPLITS] == pytest.approx([0.7, 0.1, 0.2], abs=0.03)
+    assert [splits.count(name) / 3000 for name in SPLITS] == pytest.approx(
+        [0.7, 0.1, 0.2], abs=0.03
+    )
 
 
 @pytest.mark.parametrize(
     ("settings", "counts"),
-    [({"map": ROOM}, [12, 2, 4]), ({"size": 12, "density": 0}, [70, 10, 20]), ({"size": 5, "layout": "maze"}, [5, 1, 2])],
+    [
+        ({"map": ROOM}, [12, 2, 4]),
+        ({"size": 12, "density": 0}, [70, 10, 20]),
+        ({"size": 5, "layout": "maze"}, [5, 1, 2]),
+    ],
 )
 def test_few_maps_are_split_by_goal(settings, counts):
-    goals = [{cell_of(seen[1]) for seen in observations(1500, split=split, **settings)} for split in SPLITS]
+    goals = [
+        {cell_of(seen[1]) for seen in observations(1500, split=split, **settings)}
+        for split in SPLITS
+    ]
     assert [len(part) for part in goals] == counts
     assert len(set.union(*goals)) == sum(counts)
 

@@ -58,7 +58,10 @@ def test_a_text_map_supplies_start_and_goal(tmp_path):
 @pytest.mark.parametrize(
     ("name", "image"),
     [
-        *[("a.png", Image.fromarray(GREY).convert(mode)) for mode in ("L", "P", "RGB", "RGBA", "LA")],
+        *[
+            ("a.png", Image.fromarray(GREY).convert(mode))
+            for mode in ("L", "P", "RGB", "RGBA", "LA")
+        ],
         ("a.png", Image.fromarray(~ROOM)),
         ("a.png", Image.fromarray(np.where(ROOM, 9000, 60000).astype(np.uint16))),
         ("a.pgm", Image.fromarray(np.where(ROOM, 9000, 60000).astype(np.uint16))),
@@ -116,7 +119,9 @@ def test_inflation_keeps_a_disc_clear_of_every_wall(radius):
 
 def png_that_claims(side):
     def chunk(kind, body):
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
 
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0))
     return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", b"")
@@ -198,10 +203,14 @@ def test_the_papers_files(tmp_path):
 @given(walls=arrays(bool, st.tuples(st.integers(1, 9), st.integers(1, 9))))
 def test_any_text_map_reads_back(tmp_path_factory, walls):
     text = "\n".join("".join(row) for row in np.where(walls, "#", "."))
-    assert np.array_equal(read_map(write(tmp_path_factory.mktemp("m") / "a.txt", text)).walls, walls)
+    assert np.array_equal(
+        read_map(write(tmp_path_factory.mktemp("m") / "a.txt", text)).walls, walls
+    )
 
 
-@pytest.mark.parametrize(("name", "text"), [("a.txt", TEXT), ("a.map", MOVINGAI), ("a.yaml", YAML), ("a.scen", SCENARIO)])
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.txt", TEXT), ("a.map", MOVINGAI), ("a.yaml", YAML), ("a.scen", SCENARIO)]
+)
 @given(at=st.integers(0, 100), cut=st.integers(0, 3), noise=st.binary(max_size=4))
 def test_damage_gives_a_result_or_a_named_error(tmp_path_factory, name, text, at, cut, noise):
     folder, data = tmp_path_factory.mktemp("m"), text.encode()

@@ -13,14 +13,21 @@ SHAPES = [(3, 8, 8), (2, 5, 19), (2, 33, 4), (1, 1, 7), (40, 16, 16)]
 def value_iteration(shape, rewards=2, channels=10, steps=9):
     torch.manual_seed(0)
     cells = np.random.default_rng(0).integers(np.prod(shape), size=60)
-    inputs = torch.randn(*shape, rewards), torch.randn(channels, rewards, 3, 3), torch.randn(channels, 1, 3, 3) / 5
+    inputs = (
+        torch.randn(*shape, rewards),
+        torch.randn(channels, rewards, 3, 3),
+        torch.randn(channels, 1, 3, 3) / 5,
+    )
     return ValueIteration(shape, cells, steps), [one.requires_grad_() for one in inputs]
 
 
 def fixed_point(shape, moves=8):
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
-    kinds, cells = rng.integers(50, size=shape, dtype=np.int32), rng.integers(np.prod(shape), size=60)
+    kinds, cells = (
+        rng.integers(50, size=shape, dtype=np.int32),
+        rng.integers(np.prod(shape), size=60),
+    )
     costs = (torch.randn(50, moves + 1).double() + 3 * torch.eye(moves + 1)[-1]).exp()
     return FixedPoint(kinds, cells), [costs.requires_grad_()]
 
@@ -30,7 +37,9 @@ def assert_kernel_equals_definition(op, inputs):
     assert type(fast.grad_fn).__name__ == "_KernelBackward"
     torch.testing.assert_close(fast, plain, rtol=1e-5, atol=1e-5)
     weights = torch.randn_like(fast)
-    for ours, theirs in zip(*(torch.autograd.grad(y, inputs, weights) for y in (fast, plain)), strict=True):
+    for ours, theirs in zip(
+        *(torch.autograd.grad(y, inputs, weights) for y in (fast, plain)), strict=True
+    ):
         torch.testing.assert_close(ours, theirs, rtol=1e-5, atol=1e-5 * theirs.abs().max().item())
 
 
@@ -51,7 +60,9 @@ def test_value_iteration_by_hand():
     on_reward, on_value = torch.zeros(2, 1, 1, 3, 3)
     on_reward[0, 0, 1, 1], on_value[0, 0, 1, 2] = 1, 0.5
     reward = torch.tensor([0.0, 0, 0, 8]).view(1, 1, 4, 1)
-    assert ValueIteration((1, 1, 4), np.arange(4), 2)(reward, on_reward, on_value)[:, 0].tolist() == [0, 2, 4, 8]
+    assert ValueIteration((1, 1, 4), np.arange(4), 2)(reward, on_reward, on_value)[
+        :, 0
+    ].tolist() == [0, 2, 4, 8]
 
 
 def test_fixed_point_by_hand():
@@ -66,7 +77,9 @@ def test_second_derivatives(build):
     op, inputs = build((2, 5, 6))
 
     def curvature(function):
-        (slope,) = torch.autograd.grad(function(*inputs).tanh().square().sum(), inputs[-1], create_graph=True)
+        (slope,) = torch.autograd.grad(
+            function(*inputs).tanh().square().sum(), inputs[-1], create_graph=True
+        )
         return torch.autograd.grad(slope.square().sum(), inputs[-1])[0]
 
     assert curvature(op).abs().max() > 0

@@ -43,13 +43,17 @@ def test_every_path_through_the_policy_agrees(planner, moves):
     assert policy.predict(seen.numpy(), deterministic=True)[0].tolist() == actions.tolist()
     assert policy.predict(seen[1].numpy(), deterministic=True)[0].shape == ()
     (evaluated.sum() + again.sum()).backward()
-    assert all(weight.grad is not None and weight.grad.isfinite().all() for weight in policy.parameters())
+    assert all(
+        weight.grad is not None and weight.grad.isfinite().all() for weight in policy.parameters()
+    )
 
 
 def test_sb3_leaves_the_aligned_start_alone():
     planner = policy_for().network.planner
     kernels = planner.module.on_value().view(10, 3, 3)
-    assert cell_of(kernels[1].detach().numpy()) == (0, 2) and kernels[1].sum().item() == pytest.approx(0.97)
+    assert cell_of(kernels[1].detach().numpy()) == (0, 2) and kernels[
+        1
+    ].sum().item() == pytest.approx(0.97)
     torch.testing.assert_close(planner.read_out(), torch.eye(8, 10))
 
 
@@ -64,10 +68,14 @@ def test_symmetric_planners_turn_with_the_map(planner):
 
 
 def test_a_vin_sees_k_cells_far():
-    near, far = (observations(1, size=(5, 30), density=0, start=(2, 1), goal=(2, col))[0] for col in (20, 28))
+    near, far = (
+        observations(1, size=(5, 30), density=0, start=(2, 1), goal=(2, col))[0] for col in (20, 28)
+    )
     for iterations, sees_the_goal in ((5, False), (None, True)):
         policy = shaken(policy_for(iterations=iterations))
-        assert (policy.inspect(near).scores[2, 1] != policy.inspect(far).scores[2, 1]).any() == sees_the_goal
+        assert (
+            policy.inspect(near).scores[2, 1] != policy.inspect(far).scores[2, 1]
+        ).any() == sees_the_goal
 
 
 def test_plans_are_made_once_and_never_stale():
@@ -87,7 +95,9 @@ def test_a_map_plans_the_same_in_any_batch():
     policy, framed = shaken(policy_for()), observations(1, size=(4, 5), density=0)
     batch = np.concatenate([framed, observations(1, map=ROOM)])
     together = policy.network.plan(batch)
-    torch.testing.assert_close(together, torch.cat([policy.network.plan(one[None]) for one in batch]))
+    torch.testing.assert_close(
+        together, torch.cat([policy.network.plan(one[None]) for one in batch])
+    )
 
 
 def test_an_empty_observation_is_harmless():
@@ -96,16 +106,24 @@ def test_an_empty_observation_is_harmless():
 
 def test_greedy_q_value_is_the_planners_move():
     policy, seen = shaken(DQN(VINQPolicy, make(), buffer_size=10, seed=0).policy), observations(9)
-    assert policy.q_net(torch.tensor(seen)).argmax(dim=1).tolist() == policy.predict(seen)[0].tolist()
+    assert (
+        policy.q_net(torch.tensor(seen)).argmax(dim=1).tolist() == policy.predict(seen)[0].tolist()
+    )
 
 
 @pytest.mark.parametrize(
     ("build", "message"),
     [
         (lambda: policy_for(env=gym.make("CartPole-v1")), "use SB3's MlpPolicy"),
-        (lambda: policy_for(env=gym.wrappers.FlattenObservation(make())), "remove any wrapper that flattens"),
+        (
+            lambda: policy_for(env=gym.wrappers.FlattenObservation(make())),
+            "remove any wrapper that flattens",
+        ),
         (lambda: policy_for("astar"), "planner must be one of 'vin'"),
-        (lambda: policy_for("converged", iterations=5), "converged planner has no option 'iterations'"),
+        (
+            lambda: policy_for("converged", iterations=5),
+            "converged planner has no option 'iterations'",
+        ),
         (lambda: policy_for(iterations=0), "iterations must be"),
         (lambda: policy_for(init="zero"), "init must be one of"),
         (lambda: policy_for().predict(np.zeros(264)), "do not flatten"),
@@ -130,7 +148,9 @@ def test_the_shipped_converged_agent_opens_exactly_the_legal_moves():
         walls = (bits >> np.arange(9) & 1).reshape(3, 3)
         if not walls[1, 1]:
             room = np.pad(walls, ((0, 0), (0, 4)))
-            costs, _, kinds = planner._costs(np.stack([room, np.zeros_like(room)])[None].astype(np.int8))
+            costs, _, kinds = planner._costs(
+                np.stack([room, np.zeros_like(room)])[None].astype(np.int8)
+            )
             legal = [target(room, (1, 1), step, False) is not None for step in STEPS]
             assert (costs[kinds[0, 1, 1], :8] < 2).tolist() == legal
 

@@ -24,7 +24,9 @@ from tests.worlds import STEPS, cell_of, make, observations, reference_distances
 
 def test_any_optimal_move_counts_as_right():
     logits = torch.tensor([[0.5, 0.3, 0.2]]).log()
-    assert imitation_loss(logits, torch.tensor([[True, True, False]])).item() == pytest.approx(-np.log(0.8))
+    assert imitation_loss(logits, torch.tensor([[True, True, False]])).item() == pytest.approx(
+        -np.log(0.8)
+    )
 
 
 @pytest.mark.parametrize("algorithm", [PPO, A2C])
@@ -36,7 +38,13 @@ def test_fine_tuning_keeps_what_imitation_taught(algorithm):
 
 
 def test_fine_tuning_beats_a_teacher_who_is_wrong():
-    model = A2C(VINPolicy, GridNavVecEnv(32, slip=0.2), policy_kwargs={"planner": "converged"}, seed=0, learning_rate=0.005)
+    model = A2C(
+        VINPolicy,
+        GridNavVecEnv(32, slip=0.2),
+        policy_kwargs={"planner": "converged"},
+        seed=0,
+        learning_rate=0.005,
+    )
     pretrain(model, 600)
     scores = evaluate(model.learn(60_000), episodes=100)
     assert scores.expected_return > (scores.teacher_return + scores.optimal_return) / 2
@@ -66,13 +74,16 @@ def test_the_converged_planner_scales_under_other_rules(moves, corner_cutting):
 
 def test_the_recurrent_agent_learns_by_imitation():
     model = RecurrentPPO(RecurrentPolicy, make(size=7), seed=0)
-    pretrain(model, 200)
+    pretrain(model, 400)
     assert evaluate(model, episodes=200).success > 0.75
 
 
 def test_the_critic_is_warm():
     seen = torch.tensor(observations(50, size=8))
-    actor_critic, q = PPO(VINPolicy, make(size=8), seed=0), DQN(VINQPolicy, make(size=8), buffer_size=10, seed=0)
+    actor_critic, q = (
+        PPO(VINPolicy, make(size=8), seed=0),
+        DQN(VINQPolicy, make(size=8), buffer_size=10, seed=0),
+    )
     pretrain(actor_critic, 300), pretrain(q, 300)
     assert (actor_critic.policy.predict_values(seen) - 0.95).abs().mean() < 0.06
     assert (q.q_net_target(seen).amax(dim=1) - 0.95).abs().mean() < 0.15
@@ -81,11 +92,13 @@ def test_the_critic_is_warm():
 @pytest.mark.parametrize("planner", ["vin", "converged"])
 def test_lessons_never_hold_a_test_map(planner):
     teacher = ExpertTeacher(Settings(size=20, split="test"), PLANNERS[planner].schooling, seed=0)
-    assert {split_of(one[0]) for step in range(10) for one in teacher(step, step / 10).maps} == {"train"}
+    assert {split_of(one[0]) for step in range(10) for one in teacher(step, step / 10).maps} == {
+        "train"
+    }
 
 
 def test_other_policies_are_refused():
-    with pytest.raises(ValueError, match="PPO.VINPolicy, env"):
+    with pytest.raises(ValueError, match=r"PPO\(VINPolicy, env"):
         pretrain(PPO("MlpPolicy", make()))
 
 
@@ -105,7 +118,7 @@ def test_learning_from_a_file(tmp_path, planner):
     expert_demonstrations(maps=300, size=8).save(tmp_path / "demos.npz")
     model = PPO(VINPolicy, make(size=8), policy_kwargs={"planner": planner}, seed=0)
     report = pretrain(model, demonstrations=tmp_path / "demos.npz")
-    assert report.steps == 30 * (15 if planner == "vin" else 8)
+    assert report.steps == 30 * 40
     assert 0 <= report.held_out_error < 0.25 and evaluate(model, episodes=200).success > 0.95
     with pytest.raises(ValueError, match="demonstrations have moves=8, and the env has moves=4"):
         pretrain(PPO(VINPolicy, make(moves=4)), demonstrations=tmp_path / "demos.npz")
@@ -138,6 +151,9 @@ def test_a_users_own_file(tmp_path, change, message):
     }
     np.savez(tmp_path / "good.npz", **arrays)
     assert Demonstrations.load(tmp_path / "good.npz").remaining().tolist() == [1]
-    np.savez(tmp_path / "bad.npz", **{name: one for name, one in (arrays | change).items() if one is not None})
+    np.savez(
+        tmp_path / "bad.npz",
+        **{name: one for name, one in (arrays | change).items() if one is not None},
+    )
     with pytest.raises(ValueError, match=f"bad.npz: .*{message}"):
         Demonstrations.load(tmp_path / "bad.npz")

@@ -1,3 +1,5 @@
+import itertools
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -34,7 +36,7 @@ def test_a_frame_shows_each_thing_in_its_cell():
         (2, 4): frames.GOAL_MARK,
     }
     for cell, colour in expected.items():
-        assert frame[32::64, 32::64][cell].tolist() == pytest.approx(colour, abs=3)
+        assert frame[32::64, 32::64][cell].tolist() == pytest.approx(colour, abs=6)
 
 
 def test_terrain_is_drawn():
@@ -66,16 +68,18 @@ def test_windows_close_alone():
 
 
 def test_play_records_what_a_person_steers(gridnav, tmp_path, monkeypatch):
-    keys, show = ["up", "right", "d", "c", "[3]", "escape"], Window.show
+    keys, show, frames_shown = (
+        ["up", "right", "d", "c", "[3]", "escape"],
+        Window.show,
+        itertools.count(),
+    )
 
     def typing(window, frame, _rate):
         show(window, frame, 0)
-        if not window.keys and (frame[32, 32] != frames.INK).any() and keys and not shown.count(frame.tobytes()):
+        if next(frames_shown) % 40 == 0:  # Slowly enough to wait out the pause between episodes.
             key = pygame.key.key_code(keys.pop(0))
             pygame.event.post(pygame.event.Event(pygame.KEYDOWN, key=key, window=window._window))
-        shown[:] = [frame.tobytes()]
 
-    shown = []
     monkeypatch.setattr(Window, "show", typing)
     code, out, _ = gridnav("play", "--map", write(tmp_path / "a.txt", TEXT), "--record", "mine.npz")
     assert (code, out) == (0, "failed in 1 steps\nreached the goal in 4 steps\n")

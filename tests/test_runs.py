@@ -56,7 +56,9 @@ def test_resumed_imitation_ends_with_the_same_weights(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path / "parts")
     train(config, tmp_path / "parts", resume=True)
-    torch.testing.assert_close(weights(tmp_path / "parts"), weights(tmp_path / "whole"), rtol=0, atol=0)
+    torch.testing.assert_close(
+        weights(tmp_path / "parts"), weights(tmp_path / "whole"), rtol=0, atol=0
+    )
 
 
 @pytest.mark.parametrize("algo", [name for name in RECIPES if name != "none"])
@@ -77,7 +79,9 @@ def test_every_algorithm_resumes(tmp_path, monkeypatch, algo):
 
 def test_a_killed_run_goes_on(tmp_path, gridnav):
     command = "-m", "train", "train", "--size", "8", "--imitation-steps", "600", "--steps", "2000"
-    with subprocess.Popen([sys.executable, *command, "--out", "run"], stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [sys.executable, *command, "--out", "run"], stderr=subprocess.DEVNULL
+    ) as process:
         while not (tmp_path / "run/checkpoint.safetensors").exists():
             assert process.poll() is None
             time.sleep(0.02)
@@ -85,7 +89,11 @@ def test_a_killed_run_goes_on(tmp_path, gridnav):
     assert load_agent("run").settings.size == (8, 8)
     assert gridnav("train", "--resume", "--out", "run", "--size", "9")[0] == 2
     code, out, _ = gridnav("train", "--resume", "--out", "run")
-    assert code == 0 and "success" in out and Checkpoint.load(tmp_path / "run").notes["phase"] == "done"
+    assert (
+        code == 0
+        and "success" in out
+        and Checkpoint.load(tmp_path / "run").notes["phase"] == "done"
+    )
 
 
 def test_no_run_overwrites_or_shares_a_folder(tmp_path):
@@ -93,15 +101,23 @@ def test_no_run_overwrites_or_shares_a_folder(tmp_path):
     with pytest.raises(FileExistsError, match="not empty"):
         train(RunConfig(**QUICK), tmp_path, resume=True)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
-    with claim(tmp_path / "run", RUN_FILE, False), pytest.raises(FileExistsError, match="another run"):
+    with (
+        claim(tmp_path / "run", RUN_FILE, False),
+        pytest.raises(FileExistsError, match="another run"),
+    ):
         train(RunConfig(**QUICK), tmp_path / "run")
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
 def test_a_diverged_run_keeps_its_last_good_agent(tmp_path, algo):
-    with pytest.raises(FloatingPointError, match="diverged.*last good agent"):
+    with pytest.raises(FloatingPointError, match=r"diverged.*last good agent"):
         train(RunConfig(**QUICK, algo=algo, learning_rate=1e12), tmp_path)
-    torch.testing.assert_close(*(load_agent(tmp_path / f"{name}.safetensors").policy.state_dict() for name in ("agent", "imitated")))
+    torch.testing.assert_close(
+        *(
+            load_agent(tmp_path / f"{name}.safetensors").policy.state_dict()
+            for name in ("agent", "imitated")
+        )
+    )
 
 
 def test_a_newer_run_is_refused(tmp_path):

@@ -43,7 +43,12 @@ def test_expert_agrees_with_scipy(layout, moves, corner_cutting, on_collision):
 )
 def test_simulator_agrees_with_the_rules_as_written(walls, moves, corner_cutting, actions):
     assume(not walls[0, :2].any())
-    rules = {"moves": moves, "corner_cutting": corner_cutting, "on_collision": "stay", "max_steps": 99}
+    rules = {
+        "moves": moves,
+        "corner_cutting": corner_cutting,
+        "on_collision": "stay",
+        "max_steps": 99,
+    }
     env, here = make(map=walls, start=(0, 0), goal=(0, 1), **rules), (0, 0)
     env.reset()
     for action in actions:
@@ -61,7 +66,10 @@ def sweep(table, horizon, gamma=1.0):
     values = np.zeros(len(table))
     for _ in range(horizon):
         q = [
-            [sum(p * (r + gamma * values[to] * (not end)) for p, to, r, end in options) for options in row.values()]
+            [
+                sum(p * (r + gamma * values[to] * (not end)) for p, to, r, end in options)
+                for options in row.values()
+            ]
             for row in table.values()
         ]
         values = np.max(q, axis=1)
@@ -85,22 +93,32 @@ def test_optimum_agrees_with_the_transition_table(on_collision):
     planes, _ = env.reset()
     exact = optimal_values(planes, env.unwrapped.settings.rules, 7)
     off_goal = planes[1] == 0
-    np.testing.assert_allclose(exact[off_goal], sweep(TabularStates(env).P, 7).max(axis=1)[off_goal.ravel()])
+    np.testing.assert_allclose(
+        exact[off_goal], sweep(TabularStates(env).P, 7).max(axis=1)[off_goal.ravel()]
+    )
 
 
 def test_transition_table_describes_the_env():
     env = TabularStates(make(map=ROOM, goal=(2, 4), slip=0.4, terrain=(3,), shaping=True))
-    assert all(sum(p for p, *_ in options) == pytest.approx(1) for row in env.P.values() for options in row.values())
+    assert all(
+        sum(p for p, *_ in options) == pytest.approx(1)
+        for row in env.P.values()
+        for options in row.values()
+    )
     for seed in range(200):
         state, _ = env.reset(seed=seed)
         after, reward, terminated, *_ = env.step(seed % 8)
-        assert (after, pytest.approx(reward), terminated) in [rest[1:] for rest in env.P[state][seed % 8]]
+        assert (after, pytest.approx(reward), terminated) in [
+            rest[1:] for rest in env.P[state][seed % 8]
+        ]
     with pytest.raises(ValueError, match="fixed map and a fixed goal"):
         TabularStates(make())
 
 
 def test_shaping_leaves_the_best_policy_unchanged():
     world = {"map": ROOM, "goal": (2, 4), "slip": 0.2, "shaping_gamma": 0.9}
-    plain, shaped = (sweep(TabularStates(make(**world, shaping=on)).P, 250, 0.9) for on in (False, True))
+    plain, shaped = (
+        sweep(TabularStates(make(**world, shaping=on)).P, 250, 0.9) for on in (False, True)
+    )
     assert np.abs(shaped - plain).max() > 0.01
     np.testing.assert_allclose(np.ptp(shaped - plain, axis=1), 0, atol=1e-9)

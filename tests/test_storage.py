@@ -20,7 +20,13 @@ WORLD = {"map": ROOM, "goal": (2, 4), "moves": 4, "slip": 0.1}
 
 @pytest.mark.parametrize(
     ("planner", "algo"),
-    [*((name, "ppo") for name in PLANNERS), ("vin", "dqn"), ("vin", "qac"), (None, "recurrent"), (None, "tabular-q")],
+    [
+        *((name, "ppo") for name in PLANNERS),
+        ("vin", "dqn"),
+        ("vin", "qac"),
+        (None, "recurrent"),
+        (None, "tabular-q"),
+    ],
 )
 def test_an_agent_comes_back_whole(tmp_path, planner, algo):
     model = build_model(RunConfig(planner, algo, env=WORLD)).learn(64)
@@ -89,4 +95,8 @@ def test_demonstrations_format_1():
 def test_run_format_1_resumes(tmp_path):
     folder = shutil.copytree(FIXTURES / "run-1", tmp_path / "run")
     assert train(read_config(folder), folder, resume=True).scores.success > 0.95
-    assert (folder / "metrics.csv").read_text().startswith((FIXTURES / "run-1/metrics.csv").read_text())
+    assert (
+        (folder / "metrics.csv")
+        .read_text()
+        .startswith((FIXTURES / "run-1/metrics.csv").read_text())
+    )

@@ -6,7 +6,10 @@ from stable_baselines3.common.env_util import make_vec_env
 from agents import GridNavVecEnv
 from tests.worlds import cell_of
 
-WORLDS = [{}, {"slip": 0.3, "on_collision": "stay", "max_steps": 4, "terrain": (2,), "shaping": True}]
+WORLDS = [
+    {},
+    {"slip": 0.3, "on_collision": "stay", "max_steps": 4, "terrain": (2,), "shaping": True},
+]
 ACTIONS = np.random.default_rng(0).integers(8, size=(120, 5))
 
 
@@ -21,13 +24,19 @@ def test_native_equals_sync(settings):
         *ours, our_info = native.step(actions)
         *theirs, their_info = sync.step(actions)
         np.testing.assert_equal(ours, theirs)
-        np.testing.assert_equal(our_info.get("is_success", False) & ours[2], their_info.get("is_success", False) & ours[2])
+        np.testing.assert_equal(
+            our_info.get("is_success", False) & ours[2],
+            their_info.get("is_success", False) & ours[2],
+        )
         assert (our_info.get("_is_success", False) == ours[2] | ours[3]).all()
 
 
 @pytest.mark.parametrize("settings", WORLDS)
 def test_vec_env_equals_dummy(settings):
-    native, dummy = GridNavVecEnv(5, **settings), make_vec_env("GridNav-v0", 5, 3, env_kwargs=settings)
+    native, dummy = (
+        GridNavVecEnv(5, **settings),
+        make_vec_env("GridNav-v0", 5, 3, env_kwargs=settings),
+    )
     native.seed(3)
     assert (native.reset() == dummy.reset()).all()
     for actions in ACTIONS:
@@ -37,7 +46,9 @@ def test_vec_env_equals_dummy(settings):
         for our_info, their_info in zip(our_infos, their_infos, strict=True):
             if episode := their_info.pop("episode", None):
                 ended = our_info.pop("episode")
-                assert (ended["r"], ended["l"]) == pytest.approx((episode["r"], episode["l"]), abs=1e-6)
+                assert (ended["r"], ended["l"]) == pytest.approx(
+                    (episode["r"], episode["l"]), abs=1e-6
+                )
             np.testing.assert_equal(our_info, their_info)
 
 

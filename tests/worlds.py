@@ -45,7 +45,9 @@ def reference_distances(walls, goal, moves=8, corner_cutting=False, ground=None)
     for cell in map(tuple, np.argwhere(walls == 0)):
         for step in STEPS[:: 8 // moves]:
             if to := target(walls, cell, step, corner_cutting):
-                graph[index[to], index[cell]] = math.hypot(*step) * (1 if ground is None else ground[to])
+                graph[index[to], index[cell]] = math.hypot(*step) * (
+                    1 if ground is None else ground[to]
+                )
     return dijkstra(graph.tocsr(), indices=index[goal]).reshape(walls.shape)
 
 

@@ -21,7 +21,10 @@ class Curriculum(BaseCallback):
         self._on_step()
 
     def _on_step(self) -> bool:
-        share, final = self.num_timesteps / (_CURRICULUM_SHARE * self._steps), self._settings.max_distance
+        share, final = (
+            self.num_timesteps / (_CURRICULUM_SHARE * self._steps),
+            self._settings.max_distance,
+        )
         growing = 2 + int(share * (max(self._settings.size) - 2))
         distance = final if share >= 1 else min(growing, final or growing)
         if distance != self._distance:

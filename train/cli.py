@@ -9,10 +9,15 @@ from typing import Any, NoReturn
 
 _AGENT = "a run folder, a saved agent, or a shipped one: vin, converged"
 _PLANNERS = "vin (default), converged, hvin, gppn, fcn, cnn"
-_ALGORITHMS = "ppo (default), a2c, reinforce, qac, dqn, sarsa, recurrent, tabular-q, tabular-sarsa, none"
+_ALGORITHMS = (
+    "ppo (default), a2c, reinforce, qac, dqn, sarsa, recurrent, tabular-q, tabular-sarsa, none"
+)
 _LAYOUTS = "obstacles (default), scatter, maze, rooms, mixed"
-_EXPERIMENTS = "paper, methods, slip, terrain, scratch, reactive, size, iterations, maps, classic, mazes"
+_EXPERIMENTS = (
+    "paper, methods, slip, terrain, scratch, reactive, size, iterations, maps, classic, mazes"
+)
 _CELL: dict[str, Any] = {"nargs": 2, "type": int, "metavar": ("ROW", "COL")}
+_POINT: dict[str, Any] = _CELL | {"type": float}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,7 +28,9 @@ class _Parser(argparse.ArgumentParser):
 def _add_rules(parser: Any) -> None:
     add = parser.add_argument
     add("--moves", type=int, help="8 (default) or 4")
-    add("--corner-cutting", action=argparse.BooleanOptionalAction, help="let diagonals pass corners")
+    add(
+        "--corner-cutting", action=argparse.BooleanOptionalAction, help="let diagonals pass corners"
+    )
 
 
 def _add_env(parser: argparse.ArgumentParser, note: str | None = None) -> None:
@@ -38,7 +45,13 @@ def _add_env(parser: argparse.ArgumentParser, note: str | None = None) -> None:
     _add_rules(group)
     add("--on-collision", metavar="RULE", help="terminate (default) or stay")
     add("--slip", type=float, metavar="P", help="the chance that a move veers")
-    add("--terrain", nargs="*", type=float, metavar="COST", help="each extra ground's cost, such as 3 8")
+    add(
+        "--terrain",
+        nargs="*",
+        type=float,
+        metavar="COST",
+        help="each extra ground's cost, such as 3 8",
+    )
     add("--shaping", action=argparse.BooleanOptionalAction, help="potential-based reward shaping")
     add("--max-distance", type=float, metavar="D", help="the longest shortest path of a task")
     add("--max-steps", type=int, metavar="N", help="the time limit (default: by task)")
@@ -52,7 +65,9 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     add("--no-pretrain", dest="pretrain", action="store_false", help="skip imitation")
     add("--no-baseline", dest="baseline", action="store_false", help="REINFORCE without a baseline")
     add("--init", help="aligned (default), or random: no hint about where moves lead")
-    add("--no-symmetry", dest="symmetric", action="store_false", help="share no weights among turns")
+    add(
+        "--no-symmetry", dest="symmetric", action="store_false", help="share no weights among turns"
+    )
     add("--iterations", type=int, metavar="K", help="steps of value iteration")
     add("--demos", metavar="FILE", help="imitate these demonstrations instead of the expert")
     add("--epochs", type=int, metavar="N", help="passes over the demonstrations (default 30)")
@@ -87,7 +102,9 @@ def _add_render(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_play(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--record", metavar="FILE", help="save the episodes that reach the goal, as .npz")
+    parser.add_argument(
+        "--record", metavar="FILE", help="save the episodes that reach the goal, as .npz"
+    )
     parser.add_argument("--seed", type=int, metavar="N", help="default: a new one each time")
     _add_env(parser)
 
@@ -95,10 +112,14 @@ def _add_play(parser: argparse.ArgumentParser) -> None:
 def _add_plan(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("map", help="a .txt, .map, .yaml, .npy or an image")
-    add("--start", **_CELL | {"type": float}, help="default: a text map's S")
-    add("--goal", **_CELL | {"type": float}, help="default: a text map's G")
+    add("--start", **_POINT, help="default: a text map's S")
+    add("--goal", **_POINT, help="default: a text map's G")
     add("--agent", help=f"{_AGENT} (default)")
-    add("--world", action="store_true", help="start and goal are X Y, and all is in metres (ROS maps)")
+    add(
+        "--world",
+        action="store_true",
+        help="start and goal are X Y, and all is in metres (ROS maps)",
+    )
     add("--radius", type=float, metavar="R", help="keep this far from walls (default 0)")
     add("--json", action="store_true", help="print JSON")
     add("--out", metavar="FILE", help="draw the route over the value map, as a .png")
@@ -142,7 +163,11 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=metadata.version("gridnav"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (add_arguments, summary) in _COMMANDS.items():
-        options: Any = {"help": summary, "description": summary, "argument_default": argparse.SUPPRESS}
+        options: Any = {
+            "help": summary,
+            "description": summary,
+            "argument_default": argparse.SUPPRESS,
+        }
         add_arguments(commands.add_parser(name, allow_abbrev=False, **options))
     return parser
 

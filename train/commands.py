@@ -1,5 +1,6 @@
 """What each command does with its flags. Each imports only what it needs, to start sooner."""
 
+import dataclasses
 import itertools
 import json
 import sys
@@ -58,7 +59,7 @@ def _train(flags: Flags) -> int:
             raise FileNotFoundError(f"no run to resume in {folder}; give its folder with --out")
         stored = read_config(folder)
         env, options = stored.settings.replace(**env).arguments(), stored.options | options
-        config = RunConfig(**vars(stored) | flags | {"env": env, "options": options})
+        config = dataclasses.replace(stored, **flags, env=env, options=options)
     else:
         if "demos" in flags:  # Their rules are the defaults.
             data = Demonstrations.load(flags["demos"])
@@ -99,7 +100,9 @@ def _render(flags: Flags) -> int:
         frames = pictures.episode_frames(agent, seed, last_only=True, **env)
     else:
         frames, settings = [], agent.world(**env)
-        one_task = settings.cells > 128**2 or (settings.map is not None and settings.start and settings.goal)
+        one_task = settings.cells > 128**2 or (
+            settings.map is not None and settings.start and settings.goal
+        )
         for task in range(seed, seed + (episodes or (1 if one_task else 4))):
             episode = pictures.episode_frames(agent, task, **env)
             frames += episode + episode[-1:] * 6
@@ -149,7 +152,9 @@ def _plan(flags: Flags) -> int:
     if "out" in flags:
         panels = pictures.Panels(agent, route.scene.planes, grid.walls)
         pictures.save_frames([panels.over_values(route.scene)], flags["out"])
-    print(describe(route.path, route.length, grid.frame if world else None, flags.get("json", False)))
+    print(
+        describe(route.path, route.length, grid.frame if world else None, flags.get("json", False))
+    )
     return 0
 
 
@@ -159,7 +164,9 @@ def _dataset(flags: Flags) -> int:
     path, env = _new_file(flags.pop("out", "demonstrations.npz")), _take_env(flags)
     data = expert_demonstrations(**flags, **env, progress=True)
     data.save(path)
-    print(f"{path}: {len(data.maps)} maps, {len(data.episode_map)} routes, {len(data.actions)} steps")
+    print(
+        f"{path}: {len(data.maps)} maps, {len(data.episode_map)} routes, {len(data.actions)} steps"
+    )
     return 0
 
 
@@ -167,7 +174,10 @@ def _compare(flags: Flags) -> int:
     from train.comparison import compare
     from train.experiment_files import load_experiment
 
-    source, data = flags["experiment"], Path(flags["data"]).expanduser() if "data" in flags else None
+    source, data = (
+        flags["experiment"],
+        Path(flags["data"]).expanduser() if "data" in flags else None,
+    )
     experiment = load_experiment(source, flags.get("seeds"), data)
     folder = flags.get("out", _RUNS / Path(source).stem)
     result = compare(experiment, folder, **_take(flags, "workers", "scheduler"), progress=True)

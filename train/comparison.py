@@ -56,12 +56,16 @@ def compare(
     with claim(folder, _ROWS, resume=True):
         (folder / _ROWS).mkdir(exist_ok=True)
         if waiting := [job for job in experiment.jobs if not saved(job).exists()]:
-            outcomes = run_on_cluster(waiting, scheduler) if scheduler else run_locally(waiting, workers)
+            outcomes = (
+                run_on_cluster(waiting, scheduler) if scheduler else run_locally(waiting, workers)
+            )
             for job, outcome in tqdm(outcomes, "runs", len(waiting), disable=not progress):
                 if isinstance(outcome, BaseException):
                     failures.append(f"{job.variant}, seed {job.config['seed']}: {outcome!r}")
                 else:
-                    write_json(saved(job), {"format": FORMAT, "config": job.config, "rows": outcome})
+                    write_json(
+                        saved(job), {"format": FORMAT, "config": job.config, "rows": outcome}
+                    )
         files = [saved(job) for job in experiment.jobs if saved(job).exists()]
         rows = [row for file in files for row in read_json(file, "comparison", FORMAT)["rows"]]
         table = _report(experiment, rows, folder)
@@ -76,7 +80,9 @@ def _grouped(rows: list[Row], metric: str) -> dict[str, dict[Any, np.ndarray]]:
             x = str(row["x"]) if isinstance(row["x"], list | dict) else row["x"]
             scale = 100 if metric in _PERCENT else 1
             groups.setdefault(row["variant"], {}).setdefault(x, []).append(scale * row[metric])
-    return {name: {x: np.array(one) for x, one in points.items()} for name, points in groups.items()}
+    return {
+        name: {x: np.array(one) for x, one in points.items()} for name, points in groups.items()
+    }
 
 
 def _literal(text: Any) -> str:
@@ -95,7 +101,11 @@ def _cell(values: np.ndarray | None, digits: int) -> str:
 
 
 def _report(experiment: Experiment, rows: list[Row], folder: Path) -> str:
-    lines = [f"# {_literal(experiment.title)}", "", "Mean ± 95% interval over seeds (least to most)."]
+    lines = [
+        f"# {_literal(experiment.title)}",
+        "",
+        "Mean ± 95% interval over seeds (least to most).",
+    ]
     for metric in [*experiment.metrics, "seconds"]:
         if not (groups := _grouped(rows, metric)):
             continue
@@ -103,12 +113,21 @@ def _report(experiment: Experiment, rows: list[Row], folder: Path) -> str:
         digits = 0 if metric == "seconds" else 2 if metric in _PERCENT else 3
         xs = list({x: None for points in groups.values() for x in points})
         heads = [label if x is None else _literal(f"{experiment.x} = {x}") for x in xs]
-        lines += ["", f"## {label}", "", f"| | {' | '.join(heads)} |", "| --- " * (len(xs) + 1) + "|"]
+        lines += [
+            "",
+            f"## {label}",
+            "",
+            f"| | {' | '.join(heads)} |",
+            "| --- " * (len(xs) + 1) + "|",
+        ]
         for name, points in groups.items():
             cells = [_cell(points.get(x), digits) for x in xs]
             lines.append(f"| {_literal(name)} | {' | '.join(cells)} |")
         if metric != "seconds":
-            means = {name: {x: Estimate.mean(one) for x, one in points.items()} for name, points in groups.items()}
+            means = {
+                name: {x: Estimate.mean(one) for x, one in points.items()}
+                for name, points in groups.items()
+            }
             plots.comparison(means, experiment.title, experiment.x, label, folder / f"{metric}.png")
     table = "\n".join(lines) + "\n"
     write_atomically(folder / "table.md", table)

@@ -89,7 +89,8 @@ class RunConfig:
             "demonstrations and the length of imitation need pretraining, which this run lacks": (
                 not self.pretrain and any(imitation)
             ),
-            "epochs count passes over demonstrations; give demos too": self.epochs and not self.demos,
+            "epochs count passes over demonstrations; give demos too": self.epochs
+            and not self.demos,
             "algo none takes no env steps; use imitation_steps": self.algo == "none" and self.steps,
         }
         for message, conflict in conflicts.items():
@@ -108,4 +109,5 @@ class RunConfig:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         """The inverse of ``to_json``."""
-        return cls(**data | {"env": Settings.from_json(data["env"]).arguments()})
+        data = data | {"env": Settings.from_json(data["env"]).arguments()}
+        return cls(**data)

@@ -63,23 +63,35 @@ def load_experiment(source: str, seeds: int | None = None, data: Path | None = N
         data: The folder of the files that it names. By default the TOML file's own.
     """
     if source not in NAMED and not Path(source).expanduser().exists():
-        raise FileNotFoundError(f"no experiment {source}; give a TOML file or one of {', '.join(NAMED)}")
+        raise FileNotFoundError(
+            f"no experiment {source}; give a TOML file or one of {', '.join(NAMED)}"
+        )
     with reading(NAMED.get(source, source)) as path:
         text = path.read_text(encoding="utf-8-sig")
         with decoding("TOML"):
             table = tomllib.loads(text)
         for key in table:
-            checks.one_of("a key", key, ("title", "seeds", "metrics", "x", "values", "common", "variants"))
+            checks.one_of(
+                "a key", key, ("title", "seeds", "metrics", "x", "values", "common", "variants")
+            )
         x, metrics = table.get("x"), _typed("metrics", table.get("metrics", ["success"]), list)
         values = [None] if x is None else _typed("values", table.get("values"), list)
         if x is None and "values" in table:
             raise ValueError("values need an x, the name of the setting that takes them")
-        base = {"seeds": table.get("seeds", 3)} | _typed("common", table.get("common", {"algo": "ppo"}), dict)
+        base = {"seeds": table.get("seeds", 3)} | _typed(
+            "common", table.get("common", {"algo": "ppo"}), dict
+        )
         folder = data or (Path() if source in NAMED else path.parent)
         jobs: list[Job] = []
         for name, own in _typed("variants", table.get("variants"), dict).items():
-            keys = base | _typed(f"variants.{name}", own, dict) | ({} if seeds is None else {"seeds": seeds})
-            count = checks.whole("seeds", keys.pop("seeds"), 1, (_MAX_JOBS - len(jobs)) // len(values))
+            keys = (
+                base
+                | _typed(f"variants.{name}", own, dict)
+                | ({} if seeds is None else {"seeds": seeds})
+            )
+            count = checks.whole(
+                "seeds", keys.pop("seeds"), 1, (_MAX_JOBS - len(jobs)) // len(values)
+            )
             try:
                 jobs += _jobs(name, keys, x and _typed("x", x, str), values, count, folder)
             except (TypeError, ValueError) as error:
@@ -89,8 +101,8 @@ def load_experiment(source: str, seeds: int | None = None, data: Path | None = N
 
 
 def _typed(name: str, value: Any, kind: type) -> Any:
-    if not isinstance(value, kind) or not value and not name.startswith("variants."):
-        wanted = {list: "a list", dict: "a table", str: "text"}[kind]
+    if not isinstance(value, kind) or (not value and not name.startswith("variants.")):
+        wanted = {"list": "a list", "dict": "a table", "str": "text"}[kind.__name__]
         raise ValueError(f"{name} must be {wanted}, and not empty; got {value!r}")
     return value
 
@@ -115,18 +127,24 @@ def _jobs(
     return jobs
 
 
-def _config(keys: dict[str, Any], folder: Path, demos: str | None, maps: int | None) -> dict[str, Any]:
+def _config(
+    keys: dict[str, Any], folder: Path, demos: str | None, maps: int | None
+) -> dict[str, Any]:
     """Sorts flat keys into the run's, the env's and the planner's."""
     env = {key: keys.pop(key) for key in keys.keys() & _ENV_KEYS}
     run = {key: keys.pop(key) for key in keys.keys() & _RUN_KEYS}
     known = planner_options(run.get("planner", "vin"))
     for key in keys:
-        checks.one_of("a setting", key, sorted({*_RUN_KEYS, *_ENV_KEYS, *known, "maps", "test", "seeds"}))
+        checks.one_of(
+            "a setting", key, sorted({*_RUN_KEYS, *_ENV_KEYS, *known, "maps", "test", "seeds"})
+        )
     if isinstance(env.get("map"), str):
         env["map"] = folder / env["map"]
     if maps is not None:
         checks.whole("maps", maps, 1, 10**7)
-    config = RunConfig(**run, demos="demonstrations.npz" if demos or maps else None, options=keys, env=env)
+    config = RunConfig(
+        **run, demos="demonstrations.npz" if demos or maps else None, options=keys, env=env
+    )
     build_model(config)  # It checks the planner's options.
     return config.to_json()
 

@@ -42,7 +42,9 @@ def claim(folder: Path, marker: str, resume: bool) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout as error:
-        raise FileExistsError(f"another run is writing to {folder}; choose another --out") from error
+        raise FileExistsError(
+            f"another run is writing to {folder}; choose another --out"
+        ) from error
     try:
         check()
         yield
@@ -71,7 +73,7 @@ def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
         return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell
 
     columns, text = list({name: None for row in rows for name in row}), io.StringIO()
-    lines = [columns, *([row.get(name) for name in columns] for row in rows)]
+    lines: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
     csv.writer(text).writerows([inert(cell) for cell in line] for line in lines)
     write_atomically(path, text.getvalue())
 
@@ -80,7 +82,9 @@ def write_config(folder: Path, config: RunConfig) -> None:
     """Records what the run was asked to do, and with which software."""
     versions = {name: metadata.version(name) for name in _PACKAGES}
     versions["python"] = platform.python_version()
-    write_json(folder / RUN_FILE, {"format": FORMAT, "config": config.to_json(), "versions": versions})
+    write_json(
+        folder / RUN_FILE, {"format": FORMAT, "config": config.to_json(), "versions": versions}
+    )
 
 
 def read_config(folder: Path) -> RunConfig:
@@ -104,7 +108,9 @@ class Checkpoint(NamedTuple):
         if self.optimizer is not None:
             header["groups"] = self.optimizer["param_groups"]
             for index, moments in self.optimizer["state"].items():
-                tensors |= {f"{index}/{name}": torch.as_tensor(one) for name, one in moments.items()}
+                tensors |= {
+                    f"{index}/{name}": torch.as_tensor(one) for name, one in moments.items()
+                }
         write_tensors(folder / STATE_FILE, tensors, header)
 
     @classmethod

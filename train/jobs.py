@@ -2,8 +2,8 @@
 
 import base64
 import multiprocessing
-import threading
 import tempfile
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from pathlib import Path
@@ -45,13 +45,16 @@ def run_job(job: Job, threads: int) -> list[dict[str, Any]]:
                 row["gap_closed"] = (scores["expected_return"] - teacher) / (optimum - teacher)
             if (folder / IMITATED_FILE).exists():
                 start = evaluate(folder / IMITATED_FILE, **test)
-                row |= {"imitated_success": float(start.success), "imitated_return": float(start.expected_return)}
+                row |= {
+                    "imitated_success": float(start.success),
+                    "imitated_return": float(start.expected_return),
+                }
             rows.append(row)
         return rows
 
 
 def run_locally(jobs: list[Job], workers: int | None) -> Iterator[Outcome]:
-    """Each job has a process of its own, so a crash takes no other with it. They share the cores."""
+    """A process for each job, so that a crash takes no other with it. They share the cores."""
     cores = torch.get_num_threads()
     workers = min(workers or cores, len(jobs))
     context = multiprocessing.get_context("spawn")

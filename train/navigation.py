@@ -32,9 +32,13 @@ def prepare(
     With ``world``, the points are (x, y) and they and the radius are in metres.
     """
     if world and grid.frame is None:
-        raise ValueError("--world needs a ROS map, whose .yaml gives the scale; use rows and columns")
+        raise ValueError(
+            "--world needs a ROS map, whose .yaml gives the scale; use rows and columns"
+        )
     frame, radius = grid.frame if world else None, checks.number("radius", radius, 0)
-    walls = inflate(grid.walls, min(radius / frame.resolution if frame else radius, checks.MAX_SIDE))
+    walls = inflate(
+        grid.walls, min(radius / frame.resolution if frame else radius, checks.MAX_SIDE)
+    )
     cells = []
     for name, point, marked in (("start", start, grid.start), ("goal", goal, grid.goal)):
         if point is None and marked is None:

@@ -16,7 +16,15 @@ from agents.storage import write_atomically
 from gridnav_env import checks
 from gridnav_env.grid import GOAL, WALLS, offsets
 from gridnav_env.rendering import FRAMES_PER_SECOND
-from gridnav_env.rendering.frames import INK, PAPER, cell_pixels, draw_scene, paint, pygame, surface_of
+from gridnav_env.rendering.frames import (
+    INK,
+    PAPER,
+    cell_pixels,
+    draw_scene,
+    paint,
+    pygame,
+    surface_of,
+)
 from gridnav_env.simulator import Scene, Simulator
 
 FORMATS = ".gif", ".png"
@@ -32,7 +40,9 @@ def _heat(values: np.ndarray, shown: np.ndarray, palette: str) -> np.ndarray:
     """
     levels, rank = np.unique(values[shown], return_inverse=True)
     colours = np.full((*values.shape, 3), INK, np.uint8)
-    colours[shown] = colormaps[palette](0.1 + 0.9 * rank / max(1, len(levels) - 1), bytes=True)[:, :3]
+    colours[shown] = colormaps[palette](0.1 + 0.9 * rank / max(1, len(levels) - 1), bytes=True)[
+        :, :3
+    ]
     return colours
 
 
@@ -59,7 +69,9 @@ class Panels:
         if hasattr(agent.policy, "inspect"):
             reward, value, scores = agent.policy.inspect(planes)
             free = planes[WALLS] == 0
-            value = np.where(planes[GOAL], value[free].max(), value)  # No move is made from the goal.
+            value = np.where(
+                planes[GOAL], value[free].max(), value
+            )  # No move is made from the goal.
             colours = _heat(value, free, "viridis")
             if walls is not None:
                 colours[~free & ~walls] = _CLEARANCE
@@ -95,7 +107,9 @@ def _label(text: str) -> pygame.Surface:
     return pygame.font.Font(None, 32).render(text, True, INK)
 
 
-def episode_frames(agent: Any, seed: int = 0, last_only: bool = False, **settings: Any) -> list[np.ndarray]:
+def episode_frames(
+    agent: Any, seed: int = 0, last_only: bool = False, **settings: Any
+) -> list[np.ndarray]:
     """Plays one test task, and returns its frames. A long episode skips some.
 
     Args:
@@ -121,7 +135,10 @@ def episode_frames(agent: Any, seed: int = 0, last_only: bool = False, **setting
     last = panels.side_by_side(end)
     most = 1 if last_only else min(_MOST_FRAMES, _MOST_PIXELS // (last.size // 3)) or 1
     lengths = range(1, len(end.route), math.ceil(len(end.route) / most)) if most > 1 else ()
-    return [*(panels.side_by_side(Scene(end.planes, end.route[:length])) for length in lengths), last]
+    return [
+        *(panels.side_by_side(Scene(end.planes, end.route[:length])) for length in lengths),
+        last,
+    ]
 
 
 def picture_format(path: str | os.PathLike[str]) -> str:
@@ -137,7 +154,12 @@ def save_frames(frames: list[np.ndarray], path: str | os.PathLike[str]) -> None:
     else:
         samples = np.concatenate([*frames[:: len(frames) // 6 + 1], frames[-1]])[::2, ::2]
         palette = Image.fromarray(samples).quantize(255, Image.Quantize.MAXCOVERAGE)
-        images = [Image.fromarray(one).quantize(palette=palette, dither=Image.Dither.NONE) for one in frames]
+        images = [
+            Image.fromarray(one).quantize(palette=palette, dither=Image.Dither.NONE)
+            for one in frames
+        ]
         waits = [1000 // FRAMES_PER_SECOND] * (len(images) - 1) + [1200]
-        images[0].save(content, "GIF", save_all=True, append_images=images[1:], duration=waits, loop=0)
+        images[0].save(
+            content, "GIF", save_all=True, append_images=images[1:], duration=waits, loop=0
+        )
     write_atomically(path, content.getvalue())

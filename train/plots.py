@@ -45,8 +45,12 @@ def learning_curve(metrics: list[dict[str, Any]], path: Path) -> None:
         steps = [row["step"] for row in rows]
         for name, colour, marker in zip(("success", "shortest"), _COLOURS, _MARKERS, strict=False):
             shares = [100 * row[name] for row in rows]
-            top.plot(steps, shares, color=colour, marker=marker, label=name.replace("est", "est path"))
-        bottom.plot(steps, [row["expected_return"] for row in rows], "o-", color=_COLOURS[0], label="agent")
+            top.plot(
+                steps, shares, color=colour, marker=marker, label=name.replace("est", "est path")
+            )
+        bottom.plot(
+            steps, [row["expected_return"] for row in rows], "o-", color=_COLOURS[0], label="agent"
+        )
         for name, line in (("optimal", "--"), ("teacher", ":")):
             if (level := rows[0][f"{name}_return"]) is not None:
                 bottom.axhline(level, color="0.3", linestyle=line, label=name)
@@ -60,19 +64,27 @@ def learning_curve(metrics: list[dict[str, Any]], path: Path) -> None:
 
 
 def _errors(estimates: Sequence[Estimate]) -> np.ndarray:
-    return np.nan_to_num([[one - one.low for one in estimates], [one.high - one for one in estimates]])
+    return np.nan_to_num(
+        [[one - one.low for one in estimates], [one.high - one for one in estimates]]
+    )
 
 
 @mpl.rc_context(_STYLE)
 def comparison(
-    series: dict[str, dict[Any, Estimate]], title: str, x_label: str | None, y_label: str, path: Path
+    series: dict[str, dict[Any, Estimate]],
+    title: str,
+    x_label: str | None,
+    y_label: str,
+    path: Path,
 ) -> None:
     """Means with their intervals: a line for each name along x, or a row for each with no x."""
     figure = Figure((7.5, 4.5 if x_label else 1.5 + 0.3 * len(series)), layout="constrained")
     axes = figure.subplots()
     if x_label is None:
         means = [points[None] for points in series.values()]
-        axes.errorbar(means, range(len(means)), xerr=_errors(means), fmt="o", color=_COLOURS[0], capsize=3)
+        axes.errorbar(
+            means, range(len(means)), xerr=_errors(means), fmt="o", color=_COLOURS[0], capsize=3
+        )
         axes.set_yticks(range(len(means)), list(series))
         axes.set(xlabel=y_label, ylim=(len(means) - 0.5, -0.5))
     else:

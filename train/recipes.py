@@ -60,22 +60,40 @@ _DQN = {
 _TABLE = {"exploration_initial_eps": 0.2, "exploration_final_eps": 0.1}
 
 RECIPES = {
-    "ppo": Recipe("stable_baselines3:PPO", VINPolicy, 0.003, 500_000, arguments=_PPO),
+    "ppo": Recipe("stable_baselines3:PPO", VINPolicy, 0.004, 500_000, arguments=_PPO),
     "a2c": Recipe("stable_baselines3:A2C", VINPolicy, 0.003, 500_000, arguments=_A2C),
-    "reinforce": Recipe("agents:REINFORCE", VINPolicy, 0.01, 800_000, 32, arguments={"n_episodes": 4}),
+    "reinforce": Recipe(
+        "agents:REINFORCE", VINPolicy, 0.01, 800_000, 32, arguments={"n_episodes": 4}
+    ),
     "qac": Recipe("agents:QActorCritic", VINPolicy, 0.003, 500_000, arguments={"n_steps": 4}),
     "dqn": Recipe("stable_baselines3:DQN", VINQPolicy, 0.003, 200_000, 32, 33, _DQN),
     "sarsa": Recipe("agents:SARSA", VINQPolicy, 0.003, 400_000, 64, 33, {"n_steps": 4}),
-    "recurrent": Recipe("sb3_contrib:RecurrentPPO", RecurrentPolicy, 0.001, 300_000, arguments=_PPO),
+    "recurrent": Recipe(
+        "sb3_contrib:RecurrentPPO", RecurrentPolicy, 0.001, 300_000, arguments=_PPO
+    ),
     "tabular-q": Recipe("agents:TabularQLearning", TablePolicy, 1.0, 500_000, 32, np.inf, _TABLE),
-    "tabular-sarsa": Recipe("agents:TabularSARSA", TablePolicy, 0.3, 500_000, 32, np.inf, _TABLE),
+    "tabular-sarsa": Recipe("agents:TabularSARSA", TablePolicy, 0.1, 500_000, 32, np.inf, _TABLE),
     "none": Recipe("stable_baselines3:PPO", VINPolicy, 0.003, 0, 1, arguments={"n_steps": 64}),
 }
+
+_REACTIVE_DQN = RECIPES["dqn"]._replace(
+    rate=0.002,
+    steps=400_000,
+    horizon=10,
+    arguments=_DQN | {"n_steps": 3, "train_freq": 1, "batch_size": 64},
+)
+"""A net that cannot plan learns best from a short horizon and three-step returns."""
 
 _RANDOM_START = {"convex": True, "channels": 34, "reward_channels": 4, "hidden": 32}
 """With no hint about moves, spare channels make it likely that every shift is found."""
 _BATCH_CELLS = 2**18
 _REPLAY_BYTES = 2**29
+
+
+def recipe_for(config: "RunConfig") -> Recipe:
+    """The run's recipe."""
+    reactive = config.planner is not None and not PLANNERS[config.planner].plans_whole_map
+    return _REACTIVE_DQN if reactive and config.algo == "dqn" else RECIPES[config.algo]
 
 
 def planner_arguments(config: "RunConfig") -> dict[str, Any]:
@@ -86,7 +104,7 @@ def planner_arguments(config: "RunConfig") -> dict[str, Any]:
     tuned: dict[str, Any] = {}
     if config.options.get("init") == "random" and config.options.get("symmetric", True):
         tuned |= _RANDOM_START
-    if config.planner == "vin" and (settings.layout != "obstacles" and settings.layout != "scatter"):
+    if config.planner == "vin" and settings.layout in ("maze", "rooms", "mixed"):
         # A route through a maze can visit half of the cells.
         tuned["iterations"] = max(sum(settings.size), min(settings.cells // 2, 512))
     tuned = {name: value for name, value in tuned.items() if name in known}
@@ -101,7 +119,7 @@ def imitation_steps(config: "RunConfig") -> int | None:
 
 def env_steps(config: "RunConfig") -> int:
     """The run's env steps. After a teacher who is right, little is left to learn."""
-    recipe, settings = RECIPES[config.algo], config.settings
+    recipe, settings = recipe_for(config), config.settings
     if recipe.tabular:
         return config.steps or recipe.steps * max(1, settings.cells // 256)
     little_left = config.pretrain and not (settings.slip or settings.terrain)
@@ -122,7 +140,7 @@ def _device(config: "RunConfig") -> str:
 
 def build_model(config: "RunConfig") -> BaseAlgorithm:
     """The run's SB3 model on its envs, untrained."""
-    recipe, settings = RECIPES[config.algo], config.settings
+    recipe, settings = recipe_for(config), config.settings
     gamma, arguments = discount(recipe, settings), dict(recipe.arguments)
     envs = int(np.clip(_BATCH_CELLS // settings.cells, 1, recipe.envs))
     if "batch_size" in arguments:

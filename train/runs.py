@@ -70,10 +70,15 @@ def train(
 
 
 def _require_same(asked: RunConfig, stored: RunConfig, folder: Path) -> None:
-    flat = [{**data, **data["env"], "env": 0, "device": 0} for data in (asked.to_json(), stored.to_json())]
+    flat = [
+        {**data, **data["env"], "env": 0, "device": 0}
+        for data in (asked.to_json(), stored.to_json())
+    ]
     for name in flat[0]:
         if flat[0][name] != flat[1][name]:
-            raise ValueError(f"the run in {folder} has another {name}; keep it, or choose another --out")
+            raise ValueError(
+                f"the run in {folder} has another {name}; keep it, or choose another --out"
+            )
 
 
 class Run:
@@ -87,7 +92,9 @@ class Run:
         if config.pretrain:
             rate = config.learning_rate if config.algo == "none" else None
             steps, seconds = recipes.imitation_steps(config), config.imitation_seconds
-            self.course = Course(self.model, steps, config.demos, config.epochs or 30, seconds, rate)
+            self.course = Course(
+                self.model, steps, config.demos, config.epochs or 30, seconds, rate
+            )
         self.notes: dict[str, Any] = {
             "phase": "imitation" if config.pretrain else "reinforcement",
             "step": 0,
@@ -111,7 +118,9 @@ class Run:
                 self._reinforce()
         agent = load_agent(self.folder)
         scores = evaluate(agent, **self._sample("test", 1000))
-        facts = {name: self.notes.get(name) for name in ("seconds", "held_out_error")}
+        facts: dict[str, Any] = {
+            name: self.notes.get(name) for name in ("seconds", "held_out_error")
+        }
         write_json(self.folder / SCORES_FILE, scores.to_json() | facts)
         self._draw(agent)
         return Result(scores, **facts)
@@ -136,7 +145,7 @@ class Run:
             self._advance(model.num_timesteps, min(0.999, model.num_timesteps / steps))
 
         callbacks: list[Any] = [BetweenUpdates(advance)]
-        recipe = recipes.RECIPES[self.config.algo]
+        recipe = recipes.recipe_for(self.config)
         if not self.config.pretrain and not recipe.tabular and self.settings.start is None:
             callbacks.append(Curriculum(self.settings, steps))
         # Episodes and the replay buffer are not stored, so a resumed run draws new ones.
@@ -176,7 +185,9 @@ class Run:
             losses.clear()
         self.model.logger.dump(notes["step"])
         notes["metrics"].append(row)
-        self._bar.set_postfix_str(f"validation: {scores.success:.1%}, return {scores.expected_return:.3f}")
+        self._bar.set_postfix_str(
+            f"validation: {scores.success:.1%}, return {scores.expected_return:.3f}"
+        )
         if losses is not None or notes["best"] is None or scores.expected_return >= notes["best"]:
             notes["best"] = None if losses is not None else float(scores.expected_return)
             save_agent(self.agent, self.folder / AGENT_FILE)
@@ -242,5 +253,7 @@ class Run:
         from train import pictures, plots
 
         plots.learning_curve(self.notes["metrics"], self.folder / "curve.png")
-        if recipes.RECIPES[self.config.algo].tabular:
-            pictures.save_frames(pictures.episode_frames(agent, last_only=True), self.folder / "table.png")
+        if recipes.recipe_for(self.config).tabular:
+            pictures.save_frames(
+                pictures.episode_frames(agent, last_only=True), self.folder / "table.png"
+            )

@@ -7,10 +7,13 @@ from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import Tensor
 
-from agents.algorithms.base import BatchedAlgorithm, EpsilonGreedy, Step, td_target
+from agents.algorithms.base import BatchedAlgorithm, Step, td_target
+from agents.algorithms.exploration import EpsilonGreedy
 
 
-def sarsa_loss(q: Tensor, rewards: Tensor, next_q: Tensor, terminated: Tensor, gamma: float) -> Tensor:
+def sarsa_loss(
+    q: Tensor, rewards: Tensor, next_q: Tensor, terminated: Tensor, gamma: float
+) -> Tensor:
     """½ [r + γ Q(s′, a′) − Q(s, a)]², with the target held fixed. All shapes are (B,)."""
     return 0.5 * (td_target(rewards, next_q.detach(), terminated, gamma) - q).square().mean()
 
@@ -41,11 +44,15 @@ class SARSA(EpsilonGreedy, BatchedAlgorithm):
         **options: Any,
     ) -> None:
         exploration = exploration_initial_eps, exploration_final_eps
-        super().__init__(policy, env, *exploration, learning_rate=learning_rate, n_steps=n_steps, **options)
+        super().__init__(
+            policy, env, *exploration, learning_rate=learning_rate, n_steps=n_steps, **options
+        )
 
     def _setup_model(self) -> None:
         if not issubclass(self.policy_class, DQNPolicy):
-            raise ValueError(f"SARSA learns Q-values; use VINQPolicy, not {self.policy_class.__name__}")
+            raise ValueError(
+                f"SARSA learns Q-values; use VINQPolicy, not {self.policy_class.__name__}"
+            )
         super()._setup_model()
 
     def loss(self, batch: Step) -> Tensor:

@@ -10,7 +10,8 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
-from agents.algorithms.base import EpsilonGreedy, Step, td_target
+from agents.algorithms.base import Step, td_target
+from agents.algorithms.exploration import EpsilonGreedy
 from agents.network import check_spaces
 from agents.plans import agent_cells
 from agents.policies import Insight
@@ -96,7 +97,9 @@ class _Tabular(EpsilonGreedy):
         targets = td_target(step.rewards, onward, step.terminated, self.gamma)
         cells = agent_cells(step.observations).tolist()
         # One at a time, since two envs may have made the same move.
-        for cell, action, target in zip(cells, step.actions.tolist(), targets.tolist(), strict=True):
+        for cell, action, target in zip(
+            cells, step.actions.tolist(), targets.tolist(), strict=True
+        ):
             table[cell, action] += rate * (target - table[cell, action])
         return True
 

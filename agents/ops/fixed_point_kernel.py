@@ -127,4 +127,6 @@ def backward(
             move = choices[cell]
             d_costs[kind[cell], move] += d_distance[cell]
             if move != stop:
-                d_distance[cell + steps[move, 0] * kinds.shape[2] + steps[move, 1]] += d_distance[cell]
+                d_distance[cell + steps[move, 0] * kinds.shape[2] + steps[move, 1]] += d_distance[
+                    cell
+                ]

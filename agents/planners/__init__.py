@@ -37,7 +37,6 @@ def make_planner(name: str, shape: tuple[int, int, int], moves: int, **options: 
     """Builds a planner, and refuses by name an option that it does not have."""
     known = planner_options(name)
     if unknown := sorted(options.keys() - known.keys()):
-        raise ValueError(
-            f"the {name} planner has no option {unknown[0]!r}; it takes {', '.join(known) or 'none'}"
-        )
+        takes = ", ".join(known) or "none"
+        raise ValueError(f"the {name} planner has no option {unknown[0]!r}; it takes {takes}")
     return PLANNERS[name](shape, moves, **options)

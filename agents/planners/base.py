@@ -124,7 +124,12 @@ class LocalNet(nn.Module):
     gain: Tensor
 
     def __init__(
-        self, planes: int, hidden: int, outputs: np.ndarray, symmetric: bool, goal_gain: float = 10.0
+        self,
+        planes: int,
+        hidden: int,
+        outputs: np.ndarray,
+        symmetric: bool,
+        goal_gain: float = 10.0,
     ) -> None:
         super().__init__()
         units, fan_in = oriented(width("hidden", hidden)), 9 * planes

@@ -7,7 +7,7 @@ from torch import Tensor
 from agents.ops.fixed_point import FixedPoint
 from agents.ops.patches import distinct_patches
 from agents.planners.base import Lesson, LocalNet, Planner, Schooling
-from agents.planners.symmetry import Shared, oriented, per_move
+from agents.planners.symmetry import Shared, per_move
 from gridnav_env import checks
 
 _NEGLIGIBLE, _IMPASSABLE = -14.0, 20.0
@@ -51,7 +51,9 @@ class Converged(Planner):
         barrier = self.barrier_net.on_patches(patches)
         toll = self.base_toll() + (self.toll_net.on_patches(patches) if local else 0)
         # The bounds keep every cost positive, so that no route loops, and below ``BEYOND``.
-        parts = (part.clamp(_NEGLIGIBLE, _IMPASSABLE + 5).exp().double() for part in (toll, barrier))
+        parts = (
+            part.clamp(_NEGLIGIBLE, _IMPASSABLE + 5).exp().double() for part in (toll, barrier)
+        )
         return torch.add(*parts), barrier, kinds
 
     @staticmethod

@@ -1,8 +1,8 @@
 """The paper's two baselines, which map a picture to a move without planning."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 from agents.planners.base import Planner, Schooling, width

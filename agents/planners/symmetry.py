@@ -11,7 +11,9 @@ from torch import Tensor, nn
 from gridnav_env.grid import offsets
 
 _TURNS = [np.linalg.matrix_power([[0, 1], [-1, 0]], turns) for turns in range(4)]
-_GROUP = np.array([turn @ mirror for mirror in (np.eye(2, dtype=int), np.diag([1, -1])) for turn in _TURNS])
+_GROUP = np.array(
+    [turn @ mirror for mirror in (np.eye(2, dtype=int), np.diag([1, -1])) for turn in _TURNS]
+)
 
 
 def _permutations(items: np.ndarray) -> np.ndarray:
@@ -31,7 +33,9 @@ TAPS = _permutations(np.indices((3, 3)).reshape(2, 9).T[..., None] - 1)
 
 def per_move(moves: int, size: int) -> np.ndarray:
     """Entries in sets of one for each move. Those left over stay fixed."""
-    sets = [_permutations(offsets(moves)[..., None]) + at for at in range(0, size - moves + 1, moves)]
+    sets = [
+        _permutations(offsets(moves)[..., None]) + at for at in range(0, size - moves + 1, moves)
+    ]
     return np.hstack([*sets, fixed(size)[:, moves * len(sets) :]])
 
 
@@ -59,7 +63,9 @@ class Shared(nn.Module):
         super().__init__()
         entries = np.arange(initial.numel()).reshape(initial.shape)
         images = [entries[np.ix_(*(axis[turn] for axis in axes))] for turn in range(8)]
-        kept, index = np.unique(np.min(images, axis=0) if symmetric else entries, return_inverse=True)
+        kept, index = np.unique(
+            np.min(images, axis=0) if symmetric else entries, return_inverse=True
+        )
         self.free = nn.Parameter(initial.flatten()[kept] / pace)
         self.register_buffer("index", torch.from_numpy(index.ravel()), persistent=False)
         self.shape, self.pace = initial.shape, pace

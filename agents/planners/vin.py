@@ -1,6 +1,7 @@
 """The Value Iteration Network (Tamar, Wu, Thomas, Levine and Abbeel, 2016)."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -107,7 +108,7 @@ class VIN(Planner):
 
     def forward(self, maps: np.ndarray, cells: np.ndarray) -> Tensor:
         walls = maps[:, WALLS]
-        framed = walls[:, :: walls.shape[1] - 1 or 1].all((1, 2))
+        framed: Any = walls[:, :: walls.shape[1] - 1 or 1].all((1, 2))
         framed &= walls[:, :, :: walls.shape[2] - 1 or 1].all((1, 2))
         if framed.all():
             return self._plan(maps, cells)

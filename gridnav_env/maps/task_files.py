@@ -69,7 +69,10 @@ def _read_scenario(path: Path, given: Any) -> list[Task]:
             width, height, x, y, goal_x, goal_y = (int(field) for field in found[2].split())
             if (height, width) != walls.shape:
                 raise ValueError(f"the task is for a {height}x{width} map, not {walls.shape}")
-            start, goal = checks.cell("start", (y, x), walls), checks.cell("goal", (goal_y, goal_x), walls)
+            start, goal = (
+                checks.cell("start", (y, x), walls),
+                checks.cell("goal", (goal_y, goal_x), walls),
+            )
             if start != goal:  # Some published files have such lines, with nothing to solve.
                 tasks.append(Task(walls, start, goal, float(found[3])))
         except ValueError as error:
@@ -96,7 +99,9 @@ def _read_paper(path: Path) -> list[Task]:
         _check_unpacked_size(path)
         data = loadmat(path, variable_names=names)
     if not all(name in data for name in names):
-        raise ValueError(f"the VIN paper's test files hold {' and '.join(names)}; this one does not")
+        raise ValueError(
+            f"the VIN paper's test files hold {' and '.join(names)}; this one does not"
+        )
     images, routes = data[names[0]], data[names[1]].ravel()
     side = math.isqrt(images.shape[-1])
     if images.shape != (len(routes), side * side):

@@ -53,7 +53,7 @@ def inflate(walls: np.ndarray, radius: float) -> np.ndarray:
         strip = bordered[first : top + 1 + height + reach]
         lattice = np.zeros((2 * strip.shape[0] + 1, 2 * strip.shape[1] + 1), bool)
         for row, col in np.ndindex(3, 3):
-            lattice[row :: 2, col :: 2][: strip.shape[0], : strip.shape[1]] |= strip
+            lattice[row::2, col::2][: strip.shape[0], : strip.shape[1]] |= strip
         clearance = ndimage.distance_transform_edt(~lattice)[1::2, 1::2] / 2
         part = inflated[top : top + height]
         part[:] = clearance[top + 1 - first :, 1:-1][: len(part)] <= radius + 1e-9

@@ -7,7 +7,7 @@ from gridnav_env.simulator import Scene
 
 
 def draw_text(scene: Scene) -> str:
-    """``#`` wall, ``.`` floor, digits terrain, ``*`` route, ``S`` start, ``G`` goal, ``A`` agent."""
+    """# wall, . floor, digits terrain, * route, S start, G goal, A agent, X crash."""
     cells = np.where(scene.planes[WALLS], "#", ".")
     for kind, plane in enumerate(scene.planes[TERRAIN:], start=1):
         cells[plane != 0] = str(kind)

@@ -2,6 +2,7 @@
 
 import os
 import weakref
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class Window:
         keys: The names of the keys pressed in it, oldest first. The reader removes them.
     """
 
-    _open: "weakref.WeakSet[Window]" = weakref.WeakSet()
+    _open: ClassVar["weakref.WeakSet[Window]"] = weakref.WeakSet()
 
     def __init__(self, title: str) -> None:
         self.closed = False
@@ -49,7 +50,9 @@ class Window:
             if unseen and "SDL_VIDEODRIVER" not in os.environ:
                 raise pygame.error("no display found")
             largest = pygame.Rect((0, 0), _LARGEST)
-            window = pygame.Window(self._title, (area if largest.contains(area) else area.fit(largest)).size)
+            window = pygame.Window(
+                self._title, (area if largest.contains(area) else area.fit(largest)).size
+            )
         except pygame.error as error:
             raise OSError(
                 f"cannot open a window ({error}); write a file with --out, or use "
@@ -63,7 +66,10 @@ class Window:
         """All windows share one queue, so each event goes to the window that it names."""
         for event in pygame.event.get():
             for owner in list(cls._open):
-                if event.type != pygame.QUIT and getattr(event, "window", None) is not owner._window:
+                if (
+                    event.type != pygame.QUIT
+                    and getattr(event, "window", None) is not owner._window
+                ):
                     continue
                 if event.type in (pygame.QUIT, pygame.WINDOWCLOSE):
                     owner.close()

@@ -1,0 +1,69 @@
+"""The shipped planner on real maps: ``python -m benchmarks.real_maps FILE...``.
+
+It takes MovingAI ``.scen`` files and ROS ``.yaml`` maps.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from agents import load_agent, plan_route
+from agents.agent import Agent
+from gridnav_env.expert import shortest, solve
+from gridnav_env.grid import compose, locate
+from gridnav_env.maps import read_map
+from gridnav_env.maps.task_files import Task, read_tasks
+from gridnav_env.settings import Settings
+from gridnav_env.simulator import Simulator
+
+TASKS = 50
+
+
+def exact_length(task: Task) -> float:
+    planes = compose(task.walls, np.array([task.start]), np.array([task.goal]))[0]
+    return shortest(planes, Settings().rules, task.start, task.goal)[0]
+
+
+def scenario_tasks(path: Path) -> list[Task]:
+    """Tasks spread evenly over the file's lengths, the longest included."""
+    tasks = sorted(read_tasks(path).tasks, key=lambda task: task.length)
+    return [tasks[index] for index in np.linspace(0, len(tasks) - 1, TASKS).astype(int)]
+
+
+def drawn_tasks(path: Path) -> list[Task]:
+    """Random tasks. Every second one starts at the cell farthest from its goal."""
+    walls, tasks = read_map(path).walls, []
+    simulator = Simulator(Settings(map=walls, split="test"))
+    for seed in range(TASKS):
+        simulator.seed(seed)
+        simulator.reset()
+        goal, start = map(tuple, locate(simulator.planes[0, 1:]).tolist())
+        distance = solve(simulator.planes[0], simulator.settings.rules).distance
+        if seed % 2:
+            start = tuple(locate(np.nan_to_num(distance, posinf=0)).tolist())
+        tasks.append(Task(walls, start, goal, distance[start]))
+    return tasks
+
+
+def report(agent: Agent, path: Path) -> str:
+    tasks = scenario_tasks(path) if path.suffix == ".scen" else drawn_tasks(path)
+    exact = np.array([exact_length(task) for task in tasks])
+    walked = np.array(
+        [plan_route(task.walls, task.start, task.goal, agent).length for task in tasks]
+    )
+    disagreement = np.abs(exact / [task.length for task in tasks] - 1).max()
+    return (
+        f"| {path.name} | {'×'.join(map(str, tasks[0].walls.shape))} | {exact.max():.0f} | "
+        f"{len(walked)} of {TASKS} | {(walked / exact - 1).max():z.4%} | {disagreement:.0e} |"
+    )
+
+
+if __name__ == "__main__":
+    print(
+        "| map | size | longest | solved | worst excess | solver against file |\n"
+        + "| --- " * 6
+        + "|"
+    )
+    for name in sys.argv[1:]:
+        print(report(load_agent("converged"), Path(name)), flush=True)
