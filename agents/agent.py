@@ -32,11 +32,10 @@ class Agent:
             observation, state=state, episode_start=episode_start, deterministic=deterministic
         )
 
-    def greedy_actions(self, observations: np.ndarray) -> np.ndarray | None:
-        """The deterministic action at every cell (B, H, W), if the policy can tell it cheaply."""
-        if not getattr(self.policy, "knows_every_cell", False):
-            return None
-        return self.policy.greedy_actions(observations)
+    @property
+    def knows_every_cell(self) -> bool:
+        """Whether the policy can tell its action at every cell about as cheaply as at one."""
+        return getattr(self.policy, "knows_every_cell", False)
 
     def world(self, **changes: Any) -> Settings:
         """The agent's own rules on the test split, with changes. Refuses any that cannot work."""

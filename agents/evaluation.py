@@ -125,7 +125,7 @@ def _measure(agent: Agent, simulator: Simulator, deterministic: bool) -> dict[st
         raise ValueError(f"no route joins {start} to {goal} under these rules; remove that task")
     by_task = [default_limit(settings.size, count) for count in steps.tolist()]
     episodes["limit"] = np.where(episodes["limit"] > 0, episodes["limit"], by_task)
-    table = play(agent, simulator, deterministic)
+    table = play(agent, simulator, deterministic).table
 
     # Where the teacher is right and has the time, its return is the optimum and needs no solver.
     teacher = GOAL_REWARD - settings.step_cost * best

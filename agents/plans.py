@@ -6,6 +6,7 @@ from torch import Tensor
 
 from agents.planners import Planner
 from gridnav_env.grid import AGENT
+from gridnav_env.jit import kernel
 
 _REMEMBERED_CELLS = 2**17
 
@@ -40,6 +41,19 @@ def plan_everywhere(planner: Planner, maps: np.ndarray) -> np.ndarray:
     else:
         output = torch.cat([planner(maps, part) for part in np.array_split(cells, count * rows)])
     return output.cpu().numpy().reshape(count, rows, cols, -1)
+
+
+@kernel
+def best_moves(plans: np.ndarray) -> np.ndarray:
+    """``plans[..., :-1].argmax(-1)``, which numpy does slowly along so short an axis."""
+    rows = plans.reshape(-1, plans.shape[-1])
+    best = np.empty(len(rows), np.int64)
+    for index, scores in enumerate(rows):
+        choice, highest = 0, scores[0]
+        for move in range(1, len(scores) - 1):
+            choice, highest = move if scores[move] > highest else choice, max(highest, scores[move])
+        best[index] = choice
+    return best.reshape(plans.shape[:-1])
 
 
 class PlanMemory:

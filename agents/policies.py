@@ -13,7 +13,7 @@ from torch import Tensor
 
 from agents.devices import settle_auto_device
 from agents.network import Network, QNetwork, check_spaces
-from agents.plans import plan_everywhere, without_agent
+from agents.plans import best_moves, plan_everywhere, without_agent
 
 DEFAULT_EPSILON = 1e-5
 """The optimiser's epsilon that SB3 gives PPO and A2C."""
@@ -136,7 +136,7 @@ class PlanningPolicy(BasePolicy):
     def greedy_actions(self, observations: np.ndarray) -> np.ndarray:
         """The deterministic action at every cell, (B, H, W), wherever the agent stands."""
         maps = without_agent(self.network.as_batch(observations))
-        return plan_everywhere(self.network.planner, maps)[..., :-1].argmax(axis=-1)
+        return best_moves(plan_everywhere(self.network.planner, maps))
 
     @torch.no_grad()
     def inspect(self, observation: np.ndarray) -> Insight:

@@ -1,31 +1,47 @@
 """Playing an agent through given tasks, with every move checked by the simulator."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from agents.agent import Agent
+from agents.plans import agent_cells
+from gridnav_env.grid import Cell
 from gridnav_env.simulator import Simulator
 
 
-def play(agent: Agent, simulator: Simulator, deterministic: bool = True) -> np.ndarray | None:
-    """Steps until every episode is done.
+class Played(NamedTuple):
+    """What playing shows, beyond the simulator's own records.
 
-    Returns:
-        The agent's action at every cell (B, H, W), if it planned them all at once.
+    Attributes:
+        trail: The first episode's cell at its start and after each step, as flat indices.
+        table: The agent's action at every cell (B, H, W), if it planned them all at once.
     """
-    episodes, batch = simulator.episodes, np.arange(len(simulator.episodes))
-    done, rows, cols = episodes["done"], episodes["row"], episodes["col"]
-    table = agent.greedy_actions(simulator.planes) if deterministic else None
-    if table is not None:
-        while not done.all():
-            simulator.step(table[batch, rows, cols])
-        return table
 
-    actions, state = np.zeros(len(batch), int), None
-    asked = batch
-    while not done.all():
+    trail: np.ndarray
+    table: np.ndarray | None
+
+
+def play(agent: Agent, simulator: Simulator, deterministic: bool = True) -> Played:
+    """Steps until every episode is done."""
+    if deterministic and agent.knows_every_cell:
+        table = agent.policy.greedy_actions(simulator.planes)
+        return Played(simulator.follow(table), table)
+
+    episodes, planes = simulator.episodes, simulator.planes
+    actions, state, trail = np.zeros(len(episodes), int), None, [agent_cells(planes[:1])]
+    while not episodes["done"].all():
         if state is None:  # A recurrent state must keep its whole batch.
-            asked = batch[~done]
+            asked = ~episodes["done"]
         starts = episodes["steps"][asked] == 0
-        actions[asked], state = agent.predict(simulator.planes[asked], state, starts, deterministic)
+        chosen, state = agent.predict(planes[asked], state, starts, deterministic)
+        actions = actions.astype(np.result_type(actions, chosen))  # So that 2.5 is refused.
+        actions[asked] = chosen
         simulator.step(actions)
-    return None
+        trail.append(agent_cells(planes[:1]))
+    return Played(np.concatenate(trail)[: episodes[0]["steps"] + 1], None)
+
+
+def cells_of(trail: np.ndarray, cols: int) -> list[Cell]:
+    """Flat indices as (row, col)."""
+    return list(zip(*(part.tolist() for part in np.divmod(trail, cols)), strict=True))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.agent import Agent, as_agent
+from agents.rollouts import cells_of, play
 from gridnav_env import checks
 from gridnav_env.expert import shortest
 from gridnav_env.grid import Cell, compose
@@ -58,33 +59,18 @@ def plan_route(
         return Route([start], 0.0, Scene(task[0], [start]))
 
     simulator = Simulator(settings, tasks=task)
-    path = walk(agent, simulator)
-    if simulator.episodes[0]["success"]:
-        return Route(path, float(simulator.episodes[0]["length"]), Scene(simulator.planes[0], path))
+    episode = simulator.episodes[0]
+    if agent.knows_every_cell:  # Its steps cost next to nothing, so any route may take its time.
+        episode["limit"] = settings.cells
+    trail = play(agent, simulator).trail
+    if episode["success"]:
+        path = cells_of(trail, settings.size[1])
+        return Route(path, float(episode["length"]), Scene(simulator.planes[0], path))
     # The exact solver comes in only now, to tell the two kinds of failure apart.
     length, _ = shortest(task[0], settings.rules, start, goal)
     if np.isinf(length):
         raise NoRouteError(f"no route exists from {start} to {goal}")
-    failure = "collided" if simulator.episodes[0]["collisions"] else "went in a circle"
-    message = (
-        f"the agent missed a route of length {length:.2f} that exists: it {failure} at {path[-1]}"
-    )
+    failure = "collided at" if episode["collisions"] else "was still wandering around"
+    where = int(episode["row"]), int(episode["col"])
+    message = f"the agent missed a route of length {length:.2f} that exists: it {failure} {where}"
     raise NoRouteError(message, exists=True)
-
-
-def walk(agent: Agent, simulator: Simulator) -> list[Cell]:
-    """The cells that the agent visits, until it arrives, collides or comes back to one."""
-    episode, table = simulator.episodes[0], agent.greedy_actions(simulator.planes)
-    episode["limit"] = simulator.settings.cells
-    here, state, ended = (int(episode["row"]), int(episode["col"])), None, False
-    visited = {here: None}
-    while not ended:
-        if table is None:
-            action, state = agent.predict(simulator.planes[0], state)
-        else:
-            action = table.item(0, *here)
-        _, terminated, truncated, _ = simulator.step_single(action)
-        here = int(episode["row"]), int(episode["col"])
-        ended = terminated or truncated or here in visited
-        visited[here] = None
-    return list(visited)

@@ -110,3 +110,22 @@ def step_all(planes: np.ndarray, episodes: np.ndarray, rules: Record, actions: n
     for index in range(len(episodes)):
         _advance(planes[index], episodes[index], rules, actions[index])
     return True
+
+
+@kernel
+def follow(
+    planes: np.ndarray, episodes: np.ndarray, rules: Record, table: np.ndarray
+) -> np.ndarray:
+    """Steps each episode to its end, by an action for each of its cells (B, H, W).
+
+    Returns:
+        The first episode's cells as flat indices, one for each step and one for its start.
+    """
+    cols = planes.shape[3]
+    trail = [np.int32(episodes[0].row * cols + episodes[0].col)]
+    for index, episode in enumerate(episodes):
+        while not episode.done:
+            _advance(planes[index], episode, rules, table[index, episode.row, episode.col])
+            if index == 0:
+                trail.append(np.int32(episode.row * cols + episode.col))
+    return np.array(trail)

@@ -1,5 +1,6 @@
 """How the project's numba kernels are compiled and cached."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
@@ -7,8 +8,24 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Kernel = Callable[..., Any]
+
+
+class _QuickCache(FunctionCache):
+    """Loads machine code without first importing all of numba's compiler, and scipy with it.
+
+    That is half of the time to a first ``reset``. On a miss the compiler imports what it needs.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
+        except (AttributeError, OSError):  # Another numba, or a file that is being replaced.
+            return super().load_overload(signature, context)
 
 
 def kernel(function: Kernel, **options: Any) -> Kernel:
@@ -17,10 +34,10 @@ def kernel(function: Kernel, **options: Any) -> Kernel:
     # kernel that it calls. The cache is filed by name, so the name carries the folder's age.
     function.__qualname__ += f"_{_last_edit(Path(inspect.getfile(function)).parent):x}"
     options = {"nogil": True, "error_model": "numpy", "_nrt": True} | options
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # No cache folder is writable.
-        return numba.njit(**options)(function)
+    compiled = numba.njit(**options)(function)
+    with contextlib.suppress(RuntimeError):  # Raised if no cache folder is writable.
+        compiled._cache = _QuickCache(function)
+    return compiled
 
 
 def inline(function: Kernel) -> Kernel:

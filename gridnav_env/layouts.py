@@ -114,15 +114,22 @@ def rooms(walls: np.ndarray, rng: Record, density: float) -> None:
             continue
         # Walls stand on even lines and doors on odd ones, so no later wall blocks a door.
         if height > width or (height == width and below(rng, 2)):
-            row = top + 1 + 2 * below(rng, (height - 1) // 2)
+            row = top + _dividing_line(height, rng)
             _build_wall(walls[row, left:right], rng)
             pending.append((top, left, row, right))
             pending.append((row + 1, left, bottom, right))
         else:
-            col = left + 1 + 2 * below(rng, (width - 1) // 2)
+            col = left + _dividing_line(width, rng)
             _build_wall(walls[top:bottom, col], rng)
             pending.append((top, left, bottom, col))
             pending.append((top, col + 1, bottom, right))
+
+
+@inline
+def _dividing_line(side: int, rng: Record) -> int:
+    """Leaves three cells on both sides where it can, so that rooms are not mere corridors."""
+    margin = 3 if side >= 7 else 1
+    return margin + 2 * below(rng, (side + 1 - 2 * margin) // 2)
 
 
 @inline

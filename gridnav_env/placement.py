@@ -50,15 +50,29 @@ def place(
         _search(walls, rules, goal, start, qualifies, np.empty((walls.size, 2), np.int16))
     qualifies[goal] = False
     if not qualifies[start]:
-        candidates = np.flatnonzero(qualifies)
-        if given or len(candidates) == 0:
+        cell = -1 if given else _pick(qualifies.reshape(-1), episode)
+        if cell < 0:
             return False
-        start = divmod(candidates[below(episode, len(candidates))], cols)
+        start = divmod(cell, cols)
 
     planes[GOAL, episode.goal_row, episode.goal_col] = planes[AGENT, episode.row, episode.col] = 0
     planes[GOAL, goal[0], goal[1]] = planes[AGENT, start[0], start[1]] = 1
     begin(episode, rules, start, goal)
     return True
+
+
+@inline
+def _pick(marks: np.ndarray, rng: Record) -> int:
+    """The index of a random true entry, or −1. ``np.flatnonzero`` would load scipy at start-up."""
+    count = 0
+    for mark in marks:
+        count += mark
+    skip = below(rng, count) if count else 0
+    for index in range(len(marks)):
+        skip -= marks[index]
+        if skip < 0:
+            return index
+    return -1
 
 
 @kernel

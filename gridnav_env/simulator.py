@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from gridnav_env import checks
-from gridnav_env.episodes import EPISODE, begin_all, step_all, step_one
+from gridnav_env.episodes import EPISODE, begin_all, follow, step_all, step_one
 from gridnav_env.grid import AGENT, GOAL, Cell, locate
 from gridnav_env.randomness import scramble
 from gridnav_env.rules import open_moves
@@ -121,6 +121,20 @@ class Simulator:
         if self._routes is not None:
             self._record()
         return result
+
+    def follow(self, table: np.ndarray) -> np.ndarray:
+        """Steps every episode to its end, by an action for each cell (B, H, W).
+
+        Returns:
+            The first episode's cell at its start and after each step, as flat indices.
+        """
+        self._require_start()
+        fits = table.shape == self.planes[:, 0].shape and table.dtype.kind in "iu"
+        if not (fits and 0 <= table.min() <= table.max() < self.settings.moves):
+            raise ValueError(
+                f"expected an action for each cell, of shape {self.planes[:, 0].shape}"
+            )
+        return follow(self.planes, self.episodes, self._rules, table.astype(np.int64, copy=False))
 
     def set_max_distance(self, max_distance: float | None) -> None:
         """Bounds the length of the tasks drawn from now on. None lifts the bound."""

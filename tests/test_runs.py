@@ -65,7 +65,7 @@ def test_resumed_imitation_ends_with_the_same_weights(tmp_path, monkeypatch):
 def test_every_algorithm_resumes(tmp_path, monkeypatch, algo):
     tabular = RECIPES[algo].tabular
     config = RunConfig(algo=algo, steps=4000, imitation_steps=None if tabular else 10, env=CLIFF)
-    stop_at_save(monkeypatch, 2 if tabular else 8)
+    stop_at_save(monkeypatch, 2 if tabular else 9)
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path)
     stopped = Checkpoint.load(tmp_path).notes

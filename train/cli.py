@@ -182,6 +182,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from train.commands import COMMANDS
 
         return COMMANDS[flags.pop("command")](flags)
+    except BrokenPipeError:  # The reader, such as head, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (ValueError, OSError, MemoryError, FloatingPointError) as error:
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}"

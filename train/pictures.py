@@ -12,6 +12,7 @@ from matplotlib import colormaps
 from PIL import Image
 
 from agents.agent import Agent, as_agent
+from agents.rollouts import cells_of, play
 from agents.storage import write_atomically
 from gridnav_env import checks
 from gridnav_env.grid import GOAL, WALLS, offsets
@@ -58,6 +59,15 @@ def _draw_arrows(frame: np.ndarray, scores: np.ndarray, where: np.ndarray) -> No
         pygame.draw.aalines(surface, INK, True, corners)
 
 
+def _draw_numbers(frame: np.ndarray, values: np.ndarray, where: np.ndarray) -> None:
+    """Each cell's value, if cells are large enough to hold it."""
+    size, surface = cell_pixels(where.shape), surface_of(frame)
+    for row, col in np.argwhere(where).tolist() if size >= 40 else ():
+        dark = frame[row * size + 2, col * size + 2].mean() < 110
+        label = _label(f"{values[row, col]:.2f}", size * 3 // 10, PAPER if dark else INK)
+        surface.blit(label, (col * size + 3, row * size + 3))
+
+
 class Panels:
     """Draws the scenes of one task: the route, then the reward and value maps that the agent has.
 
@@ -77,6 +87,8 @@ class Panels:
                 colours[~free & ~walls] = _CLEARANCE
             self._value = paint(colours)
             _draw_arrows(self._value, scores, free & (planes[GOAL] == 0))
+            if getattr(agent.policy, "one_task", False):  # A Q-table's values are returns.
+                _draw_numbers(self._value, value, free & (planes[GOAL] == 0))
             if reward is not None:
                 self._reward = paint(_heat(reward, np.ones_like(free), "cividis"))
 
@@ -101,10 +113,10 @@ class Panels:
         return frame
 
 
-@functools.cache
-def _label(text: str) -> pygame.Surface:
+@functools.lru_cache(256)
+def _label(text: str, size: int = 32, colour: tuple[int, ...] = INK) -> pygame.Surface:
     pygame.font.init()
-    return pygame.font.Font(None, 32).render(text, True, INK)
+    return pygame.font.Font(None, size).render(text, True, colour)
 
 
 def episode_frames(
@@ -119,19 +131,12 @@ def episode_frames(
         **settings: The env's arguments, where they differ from those that the agent learned in.
     """
     agent = as_agent(agent)
-    simulator = Simulator(agent.world(**settings), record_routes=True)
+    simulator = Simulator(agent.world(**settings))
     simulator.seed(seed)
     simulator.reset()
-    panels, table = Panels(agent, simulator.planes[0]), agent.greedy_actions(simulator.planes)
-    episode, state = simulator.episodes[0], None
-    while not episode["done"]:
-        if table is None:
-            action, state = agent.predict(simulator.planes[0], state)
-        else:
-            action = table[0, episode["row"], episode["col"]]
-        simulator.step_single(action)
-
-    end = simulator.scene()
+    panels = Panels(agent, simulator.planes[0])
+    route = cells_of(play(agent, simulator).trail, simulator.settings.size[1])
+    end = simulator.scene()._replace(route=route)
     last = panels.side_by_side(end)
     most = 1 if last_only else min(_MOST_FRAMES, _MOST_PIXELS // (last.size // 3)) or 1
     lengths = range(1, len(end.route), math.ceil(len(end.route) / most)) if most > 1 else ()

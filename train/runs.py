@@ -163,8 +163,7 @@ class Run:
         notes, share = self.notes, min(1.0, share)
         notes["step"], notes["share"] = step, share
         self._bar.update(share - self._bar.n)
-        # Reinforcement learning is also reviewed at its start, which it has to beat.
-        due = int(share * _REVIEWS[notes["phase"]]) + (losses is None)
+        due = 1 + int(share * _REVIEWS[notes["phase"]])  # The first comes at the start.
         if due > notes["reviews"]:
             notes["reviews"] = due
             self._review(losses)
@@ -188,8 +187,10 @@ class Run:
         self._bar.set_postfix_str(
             f"validation: {scores.success:.1%}, return {scores.expected_return:.3f}"
         )
-        if losses is not None or notes["best"] is None or scores.expected_return >= notes["best"]:
-            notes["best"] = None if losses is not None else float(scores.expected_return)
+        # Imitation only improves, and a table is kept as it ends, to show what its method learns.
+        competing = losses is None and not recipes.recipe_for(self.config).tabular
+        if not competing or notes["best"] is None or scores.expected_return >= notes["best"]:
+            notes["best"] = float(scores.expected_return) if competing else None
             save_agent(self.agent, self.folder / AGENT_FILE)
         write_csv(self.folder / "metrics.csv", notes["metrics"])
 

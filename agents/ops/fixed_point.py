@@ -52,8 +52,7 @@ class FixedPoint(Recurrence):
     def forward(self, *inputs: np.ndarray) -> np.ndarray:
         (costs,) = inputs
         result = np.empty((len(self.cells), costs.shape[1]), np.float32)
-        flat = len(self.kinds), self.kinds[0].size
-        self._trees = np.empty(flat, np.int8), np.empty(flat, np.int32)
+        self._trees = np.empty((len(self.kinds), self.kinds[0].size), np.int8)
         self._task = self.kinds, np.ascontiguousarray(offsets(costs.shape[1] - 1)), self.reading
         task = *self._task, self._trees, costs, result
         self.share_out(kernels.forward, kernels.forward_in_parts, task, self._seconds)

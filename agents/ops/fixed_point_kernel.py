@@ -2,7 +2,7 @@
 
 Costs are positive, so the fixed point is one Dijkstra pass with every cell as a source. Its
 gradient is one pass back along the tree of shortest paths. A tree is each cell's choice (a move,
-or A for stopping) and the cells in the order in which they were settled.
+or A for stopping).
 """
 
 import numpy as np
@@ -27,7 +27,7 @@ def _neighbour(shape: tuple[int, ...], row: int, col: int) -> int:
 def _settle(
     shape: tuple[int, ...], steps: np.ndarray, costs: np.ndarray, state: Arrays, heap: Heap
 ) -> None:
-    kinds, distance, choices, settled = state
+    kinds, distance, choices = state
     stop, cheapest, dearer = len(steps), np.inf, np.inf
     for cell in range(len(kinds)):
         distance[cell], choices[cell] = costs[kinds[cell], stop], stop
@@ -37,14 +37,16 @@ def _settle(
 
     # The cheapest sources go first, until the others could matter. In a trained planner that
     # settles all that the goal reaches, with a heap that holds only the frontier.
-    count = done = 0
     for low, high in ((-np.inf, dearer), (dearer, np.inf)):
-        for cell in range(len(kinds)):
-            if low <= distance[cell] < high:
-                count = push(heap, count, cell, distance[cell])
-        while count:
-            cell, count = pop(heap, count)
-            settled[done], done = cell, done + 1
+        count = scanned = 0
+        while count or scanned < len(kinds):
+            # Each source first makes its offers unsorted. Only a cell that gains enters the heap.
+            if scanned < len(kinds):
+                cell, scanned = scanned, scanned + 1
+                if not low <= distance[cell] < high:
+                    continue
+            else:
+                cell, count = pop(heap, count)
             row, col = divmod(np.uint32(cell), np.uint32(shape[2]))
             for move in range(stop):
                 source = _neighbour(shape, row - steps[move, 0], col - steps[move, 1])
@@ -61,7 +63,7 @@ def forward(
     kinds: np.ndarray,
     steps: np.ndarray,
     reading: Arrays,
-    trees: Arrays,
+    trees: np.ndarray,
     costs: np.ndarray,
     result: np.ndarray,
     first: int,
@@ -72,7 +74,7 @@ def forward(
     distance, heap = np.empty(size), new_heap(size)
     for index in range(first, last):
         kind = kinds[index].reshape(size)
-        _settle(kinds.shape, steps, costs, (kind, distance, trees[0][index], trees[1][index]), heap)
+        _settle(kinds.shape, steps, costs, (kind, distance, trees[index]), heap)
         for number in order[bounds[index] : bounds[index + 1]]:
             cell = cells[number] - index * size
             row, col = divmod(cell, kinds.shape[2])
@@ -88,7 +90,7 @@ def forward_in_parts(
     kinds: np.ndarray,
     steps: np.ndarray,
     reading: Arrays,
-    trees: Arrays,
+    trees: np.ndarray,
     costs: np.ndarray,
     result: np.ndarray,
     edges: np.ndarray,
@@ -103,15 +105,16 @@ def backward(
     kinds: np.ndarray,
     steps: np.ndarray,
     reading: Arrays,
-    trees: Arrays,
+    trees: np.ndarray,
     gradient: np.ndarray,
     d_costs: np.ndarray,
 ) -> None:
     """Adds the gradient of the costs (U, A + 1)."""
     (cells, order, bounds), size, stop = reading, kinds[0].size, len(steps)
-    d_distance = np.empty(size)
+    d_distance, children = np.empty(size), np.empty(size, np.int8)
+    jumps = np.append(steps[:, 0] * kinds.shape[2] + steps[:, 1], 0)
     for index in range(len(kinds)):
-        kind, choices, settled = kinds[index].reshape(size), trees[0][index], trees[1][index]
+        kind, choices = kinds[index].reshape(size), trees[index]
         d_distance[:] = 0
         for number in order[bounds[index] : bounds[index + 1]]:
             cell = cells[number] - index * size
@@ -123,10 +126,16 @@ def backward(
                 target = _neighbour(kinds.shape, row + steps[move, 0], col + steps[move, 1])
                 if target >= 0:
                     d_distance[target] += gradient[number, move]
-        for cell in settled[::-1]:
-            move = choices[cell]
-            d_costs[kind[cell], move] += d_distance[cell]
-            if move != stop:
-                d_distance[cell + steps[move, 0] * kinds.shape[2] + steps[move, 1]] += d_distance[
-                    cell
-                ]
+        children[:] = 0
+        for cell in range(size):
+            children[cell + jumps[choices[cell]]] += choices[cell] != stop
+        # A cell hands its gradient to its parent once all its children have handed in theirs.
+        for leaf in range(size):
+            cell = leaf
+            while children[cell] == 0:
+                move, children[cell] = choices[cell], -1
+                d_costs[kind[cell], move] += d_distance[cell]
+                if move != stop:
+                    d_distance[cell + jumps[move]] += d_distance[cell]
+                    cell += jumps[move]
+                    children[cell] -= 1

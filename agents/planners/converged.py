@@ -58,7 +58,7 @@ class Converged(Planner):
 
     @staticmethod
     def _plan(costs: Tensor, kinds: np.ndarray, cells: np.ndarray) -> Tensor:
-        return -FixedPoint(kinds, cells)(costs).log1p_()
+        return FixedPoint(kinds, cells)(costs).log1p_().neg_()
 
     def forward(self, maps: np.ndarray, cells: np.ndarray) -> Tensor:
         costs, _, kinds = self._costs(maps)

@@ -1,0 +1,43 @@
+"""Our maps beside the VIN paper's: ``python -m benchmarks.paper_maps FILE.mat...``."""
+
+import sys
+
+import numpy as np
+
+from gridnav_env.expert import shortest_all
+from gridnav_env.grid import AGENT, GOAL, WALLS, compose, locate
+from gridnav_env.maps.task_files import read_tasks
+from gridnav_env.settings import Settings
+from gridnav_env.simulator import Simulator
+from gridnav_env.splits import split_of
+
+
+def statistics(planes: np.ndarray, settings: Settings) -> str:
+    share = 100 * planes[:, WALLS, 1:-1, 1:-1].mean(axis=(1, 2))
+    _, steps = shortest_all(
+        planes, settings.rules, locate(planes[:, AGENT]), locate(planes[:, GOAL])
+    )
+    return f"{share.mean():.1f} ± {share.std():.1f} | {steps.mean():.1f} ± {steps.std():.1f}"
+
+
+def images(walls: np.ndarray) -> set[bytes]:
+    return {np.rot90(side, turns).tobytes() for side in (walls, walls.T) for turns in range(4)}
+
+
+if __name__ == "__main__":
+    print(
+        "| size | wall % | steps | our wall % | our steps | in our train split | met in training |"
+    )
+    print("| --- " * 7 + "|")
+    for path in sys.argv[1:]:
+        walls, starts, goals, *_ = map(np.array, zip(*read_tasks(path).tasks, strict=True))
+        settings = Settings(size=walls.shape[1:], corner_cutting=True)
+        simulator = Simulator(settings, 48_000)  # As many maps as the VIN's imitation draws.
+        simulator.seed(0)
+        simulator.reset()
+        drawn = {one.tobytes() for one in simulator.planes[:, WALLS] != 0}
+        ours, theirs = simulator.planes[:5000], compose(walls, starts, goals)
+        in_split = sum(split_of(one) == "train" for one in walls)
+        met = sum(not drawn.isdisjoint(images(one)) for one in walls)
+        both = f"{statistics(theirs, settings)} | {statistics(ours, settings)}"
+        print(f"| {walls.shape[1]} | {both} | {in_split} | {met} |")
