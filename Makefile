@@ -34,6 +34,9 @@ agents: .venv/installed
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv
-	$(if $(findstring ==,$(TORCH)),$(BIN)/pip install --quiet --no-deps --retries 0 --timeout 10 --index-url $(TORCH_INDEX) '$(TORCH)' || true)
+ifneq ($(findstring ==,$(TORCH)),)
+	$(BIN)/pip install --quiet --no-deps --no-index '$(TORCH)' 2>/dev/null || \
+	$(BIN)/pip install --quiet --no-deps --index-url $(TORCH_INDEX) '$(TORCH)'
+endif
 	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[dev]'
 	touch $@

@@ -49,7 +49,8 @@ class StepwiseAlgorithm(BaseAlgorithm):
         learning_rate: A number or a schedule.
         gamma: The discount.
         max_grad_norm: Where gradients are clipped.
-        **options: SB3's ``policy_kwargs``, ``seed``, ``device``, ``verbose``, ``tensorboard_log``.
+        device: As in SB3.
+        **options: SB3's ``policy_kwargs``, ``seed``, ``verbose`` and ``tensorboard_log``.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class StepwiseAlgorithm(BaseAlgorithm):
         learning_rate: float | Schedule,
         gamma: float = 0.99,
         max_grad_norm: float = 0.5,
+        device: torch.device | str = "auto",
         _init_setup_model: bool = True,
         **options: Any,
     ) -> None:
@@ -66,6 +68,7 @@ class StepwiseAlgorithm(BaseAlgorithm):
             policy,
             env,
             learning_rate,
+            device=device,
             support_multi_env=True,
             supported_action_spaces=(spaces.Discrete,),
             **options,

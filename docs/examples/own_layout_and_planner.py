@@ -1,0 +1,44 @@
+"""A new layout is one function and one entry. A new planner is one class and one entry."""
+
+import gymnasium as gym
+import torch
+from stable_baselines3 import PPO
+
+from agents import VINPolicy, evaluate, pretrain
+from agents.planners import PLANNERS
+from agents.planners.base import Planner, Schooling
+from gridnav_env.layouts import LAYOUTS, Layout
+from gridnav_env.randomness import uniform
+
+
+def pillars(walls, rng, density):
+    """numba compiles this. It gets an empty room with its border, and sets walls to 1."""
+    for row in range(2, walls.shape[0] - 2, 2):
+        for col in range(2, walls.shape[1] - 2, 2):
+            walls[row, col] = uniform(rng) < density
+
+
+class Dilated(Planner):
+    """Convolutions that reach ever further, with no recurrence."""
+
+    schooling = Schooling(steps=400, rate=0.01)
+
+    def __init__(self, shape, moves, hidden=16):
+        super().__init__(shape, moves)
+        self.layers = torch.nn.Sequential(torch.nn.Conv2d(shape[0], hidden, 3, padding=1))
+        for reach, channels in ((2, hidden), (4, hidden), (1, moves + 1)):
+            convolution = torch.nn.Conv2d(hidden, channels, 3, padding=reach, dilation=reach)
+            self.layers.extend([torch.nn.ReLU(), convolution])
+
+    def forward(self, maps, cells):
+        """A score for each move, and a value, at the cells asked for."""
+        return self.layers(self.tensor(maps)).permute(0, 2, 3, 1).flatten(0, 2)[cells]
+
+
+LAYOUTS["pillars"] = Layout(pillars, density=0.5)
+PLANNERS["dilated"] = Dilated
+
+env = gym.make("GridNav-v0", layout="pillars", size=9)
+model = PPO(VINPolicy, env, policy_kwargs={"planner": "dilated"}, seed=0)
+pretrain(model)
+print(f"success {evaluate(model).success:.2f}")

@@ -1,0 +1,79 @@
+"""The manual's code runs as written, and its links lead somewhere."""
+
+import json
+import re
+import runpy
+import shlex
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+
+from agents.planners import PLANNERS
+from gridnav_env.layouts import LAYOUTS
+from tests.test_maps import write
+from train.cli import build_parser
+from train.experiment_files import load_experiment
+
+ROOT = Path(__file__).parent.parent
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language):
+    pattern = re.compile(f"^```{language}\n(.*?)^```", re.DOTALL | re.MULTILINE)
+    return [
+        pytest.param(code, id=page.name)
+        for page in PAGES
+        for code in pattern.findall(page.read_text("utf-8"))
+    ]
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(code, names)
+    if "model" in names:
+        assert names["evaluate"](names["model"]).success > 0.985
+
+
+@pytest.mark.parametrize("code", blocks("console"))
+def test_commands_parse(code):
+    for program, *arguments in (shlex.split(line, comments=True) for line in code.splitlines()):
+        if program == "gridnav":
+            assert build_parser().parse_args(arguments).command == arguments[0]
+
+
+@pytest.mark.parametrize("code", blocks("toml"))
+def test_experiments_load(code, tmp_path):
+    assert len(load_experiment(str(write(tmp_path / "a.toml", code))).jobs) == 12
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("docs/examples/*.py")), ids=lambda path: path.stem
+)
+def test_examples_learn(path, capsys):
+
+    with patch.dict(PLANNERS), patch.dict(LAYOUTS):
+        runpy.run_path(str(path))
+    assert float(capsys.readouterr().out.split()[-1]) > 0.6
+
+
+def test_notebook():
+    names = {}
+    for cell in json.loads((ROOT / "docs/examples/ladder.ipynb").read_text("utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    assert names["scores"].expected_return > names["scores"].teacher_return + 0.1
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings
+            ]
