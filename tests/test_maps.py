@@ -184,11 +184,11 @@ def test_a_broken_scenario_names_its_line(tmp_path, edit, message):
         read_tasks(write(tmp_path / "a.scen", SCENARIO.replace(*edit)))
 
 
-def write_paper_file(path, walls, route):
+def write_paper_file(path, walls, route, compress=True):
     routes = np.empty((1, 1), object)
     routes[0, 0] = np.array(route, np.uint8) + 1
     images = (~walls).T.reshape(1, -1).astype(np.uint8)
-    savemat(path, {"all_im_data": images, "all_states_xy": routes}, do_compression=True)
+    savemat(path, {"all_im_data": images, "all_states_xy": routes}, do_compression=compress)
     return path
 
 
@@ -198,6 +198,19 @@ def test_the_papers_files(tmp_path):
     tasks, rules = read_tasks(write_paper_file(tmp_path / "a.mat", walls, [(0, 0), (1, 1), (1, 2)]))
     assert (tasks[0].walls == walls).all() and rules["corner_cutting"]
     assert tasks[0][1:] == ((0, 0), (1, 2), pytest.approx(1 + math.sqrt(2)), 4)
+
+
+def test_no_damaged_byte_of_a_matlab_file_crashes_the_reader(tmp_path):
+    """Fuzzing found that an unknown type code makes scipy's reader fault."""
+    path = write_paper_file(tmp_path / "a.mat", np.zeros((3, 3), bool), [(0, 0), (1, 1)], False)
+    clean, refusals = path.read_bytes(), 0
+    for at in range(124, len(clean)):
+        path.write_bytes(clean[:at] + b"\xc8" + clean[at + 1 :])
+        try:
+            assert read_tasks(path).tasks[0].walls.shape == (3, 3)
+        except ValueError:
+            refusals += 1
+    assert refusals > 50
 
 
 @given(walls=arrays(bool, st.tuples(st.integers(1, 9), st.integers(1, 9))))

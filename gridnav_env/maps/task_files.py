@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import zlib
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import numpy as np
 from gridnav_env import checks
 from gridnav_env.maps import read_map
 from gridnav_env.maps.files import decoding, numbered_lines, reading
+from gridnav_env.maps.matlab import read_variables
 
 # The map's name may hold spaces, so the fields are counted from both ends.
 _SCENARIO = re.compile(r"\S+\s+(\S.*?)((?:\s+-?[0-9]{1,12}){6})\s+([0-9.]+(?:[eE][-+]?[0-9]+)?)")
@@ -92,42 +92,24 @@ def _scenario_map(scenario: Path, name: str, given: Any) -> np.ndarray:
 
 
 def _read_paper(path: Path) -> list[Task]:
-    from scipy.io import loadmat
-
-    names = "all_im_data", "all_states_xy"
     with decoding("a MATLAB file"):
-        _check_unpacked_size(path)
-        data = loadmat(path, variable_names=names)
-    if not all(name in data for name in names):
-        raise ValueError(
-            f"the VIN paper's test files hold {' and '.join(names)}; this one does not"
-        )
-    images, routes = data[names[0]], data[names[1]].ravel()
+        data = read_variables(path)
+    images, routes = data.get("all_im_data"), data.get("all_states_xy")
+    if not isinstance(images, np.ndarray) or images.ndim != 2 or not isinstance(routes, list):
+        raise ValueError("expected the VIN paper's matrix all_im_data and its cells all_states_xy")
     side = math.isqrt(images.shape[-1])
     if images.shape != (len(routes), side * side):
-        raise ValueError(f"{names[0]} must have one square map in each row, one for each route")
+        raise ValueError("all_im_data must have one square map in each row, one for each route")
     tasks = []
     for number, (image, route) in enumerate(zip(images, routes, strict=True), start=1):
-        if np.ndim(route) != 2 or len(route) < 2 or route.shape[1] != 2:
+        if not isinstance(route, np.ndarray) or route.shape[1:] != (2,) or len(route) < 2:
             raise ValueError(f"route {number} must be two or more (row, col) pairs")
         walls, cells = ~checks.wall_array(image.reshape(side, side).T), route.astype(int) - 1
         start = checks.cell(f"the start of route {number}", cells[0], walls)
         goal = checks.cell(f"the goal of route {number}", cells[-1], walls)
+        if start == goal:
+            raise ValueError(f"route {number} ends where it starts")
         length = float(np.hypot(*np.diff(cells, axis=0).T).sum())
         # An episode fails on visiting twice as many cells as the route has, start included.
         tasks.append(Task(walls, start, goal, length, max_steps=2 * len(cells) - 2))
     return tasks
-
-
-def _check_unpacked_size(path: Path) -> None:
-    """Refuses compressed variables that would unpack past the limit on files."""
-    data, at, room = memoryview(path.read_bytes()), 128, checks.MAX_FILE_BYTES
-    order: Any = "little" if data[126:128] == b"IM" else "big"
-    while at + 8 <= len(data):
-        kind, size = (int.from_bytes(data[at + skip : at + skip + 4], order) for skip in (0, 4))
-        if kind == 15:  # miCOMPRESSED. The variable's own tag states its unpacked size.
-            tag = zlib.decompressobj().decompress(data[at + 8 : at + 8 + size], 8)
-            room -= int.from_bytes(tag[4:], order)
-        if room < 0:
-            raise ValueError(f"it unpacks past the limit of {checks.MAX_FILE_BYTES >> 20} MiB")
-        at += 8 + size
