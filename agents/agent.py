@@ -77,13 +77,19 @@ def as_agent(source: Any) -> Agent:
         from agents.checkpoints import load_agent
 
         return load_agent(source)
+    foreign = False
     if isinstance(source, BaseAlgorithm):
-        env = source.get_env()
+        env, remembered = source.get_env(), getattr(source, "gridnav_settings", None)
         if env is not None and env.has_attr("settings"):
             return Agent(source.policy, settings_of(source))
-        source = source.policy
-    # With no env to ask, the spaces tell the size and the moves.
+        if env is None and remembered is not None:
+            return Agent(source.policy, Settings.from_json(remembered))
+        foreign, source = env is not None, source.policy
+    # With no GridNav env to ask, the spaces tell the size and the moves.
     shape = getattr(getattr(source, "observation_space", None), "shape", None) or ()
     moves = int(getattr(getattr(source, "action_space", None), "n", 8))
-    size = shape[1:] if len(shape) == 3 else None
-    return Agent(source, Settings(size=size, moves=moves))
+    if len(shape) != 3:
+        return Agent(source, Settings(moves=moves))
+    # Another env's further planes stand as ground that costs nothing extra.
+    terrain = (1.0,) * (shape[0] - 3) if foreign else ()
+    return Agent(source, Settings(size=shape[1:], moves=moves, terrain=terrain))

@@ -8,6 +8,8 @@ from typing import Any
 
 import safetensors.torch
 import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 from torch import Tensor
 
 from agents.agent import Agent, as_agent
@@ -57,10 +59,9 @@ def save_agent(model: Any, path: str | os.PathLike[str]) -> Path:
     """
     agent, file = as_agent(model), Path(path).expanduser()
     kind = checks.one_of("the policy to save", type(agent.policy).__name__, _POLICY_MODULES)
-    if agent.settings.shape != agent.policy.observation_space.shape:
-        raise ValueError(
-            "the model's rules are unknown; give it its env first, with load(path, env)"
-        )
+    without_env = isinstance(model, BaseAlgorithm) and model.get_env() is None
+    if isinstance(model, BasePolicy) or (without_env and not hasattr(model, "gridnav_settings")):
+        raise ValueError("the rules that it learned under are unknown; pass a model with its env")
     header = {
         "format": FORMAT,
         "gridnav": metadata.version("gridnav"),

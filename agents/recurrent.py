@@ -97,6 +97,7 @@ def sequence_loss(
 ) -> Tensor:
     """Imitation along a few of the expert's steps in each env, with a loss for the critic too."""
     rng, settings = np.random.default_rng(seed), simulator.settings
+    policy.set_training_mode(True)  # cuDNN's LSTM has no backward pass otherwise.
     simulator.seed(int(rng.integers(2**63)))
     simulator.reset()
     distance, optimal = solve(simulator.planes, settings.rules)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.agent import Agent, as_agent
+from agents.agent import as_agent
 from agents.rollouts import cells_of, play
 from gridnav_env import checks
 from gridnav_env.expert import shortest

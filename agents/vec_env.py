@@ -45,8 +45,7 @@ class GridNavVecEnv(VecEnv):
         self.simulator.seed(self._seeds)
         if any(options != self._options[0] for options in self._options):
             for index, options in enumerate(self._options):
-                self.simulator.episodes["done"] = np.arange(self.num_envs) == index
-                self.simulator.reset(options, only_done=True)
+                self.simulator.reset(options, np.arange(self.num_envs) == index)
         else:
             self.simulator.reset(self._options[0])
         self._reset_seeds()
@@ -74,7 +73,7 @@ class GridNavVecEnv(VecEnv):
                     "is_success": success,
                     "episode": {"r": total, "l": steps, "t": now},
                 }
-            self.simulator.reset(only_done=True)
+            self.simulator.reset(which=dones)
         return self._observe(), rewards, dones, infos
 
     def _observe(self) -> np.ndarray:

@@ -52,7 +52,7 @@ class Simulator:
                 f"{checks.MAX_BATCH_CELLS:,} cells in all; use fewer envs or a smaller size"
             )
         self.settings, self._rules = settings, settings.rules
-        self.episodes = np.zeros(count, EPISODE)
+        self.episodes, self._all = np.zeros(count, EPISODE), np.ones(count, bool)
         self._routes: list[list[Cell]] | None = [[]] * count if record_routes else None
         if tasks is None:
             self._source = _checked_source(settings)
@@ -65,33 +65,37 @@ class Simulator:
         self.started = tasks is not None
         self.seed(secrets.randbits(63))
 
-    def seed(self, seed: int | Sequence[int | None]) -> None:
+    def seed(self, seed: int | Sequence[int | None], which: np.ndarray | None = None) -> None:
         """Seeds env i with ``seed + i``, or each from a list in which None changes nothing."""
-        count = len(self.episodes)
+        count, which = len(self.episodes), self._all if which is None else which
         if isinstance(seed, Sequence):
             if len(seed) != count:
                 raise ValueError(f"seed must be a number or a list of {count}; got {len(seed)}")
-            which = [index for index, one in enumerate(seed) if one is not None]
-            seeds = [checks.whole("seed", seed[index], 0) % 2**64 for index in which]
-            values = np.array(seeds, np.uint64)
+            which = which & [one is not None for one in seed]
+            values = np.array(
+                [checks.whole("seed", one or 0, 0) % 2**64 for one in seed], np.uint64
+            )
         else:
-            which = list(range(count))
-            values = np.uint64(checks.whole("seed", seed, 0) % 2**64) + np.array(which, np.uint64)
-        self.episodes["seed"][which] = self.episodes["stream"][which] = scramble(values)
+            first = np.uint64(checks.whole("seed", seed, 0) % 2**64)
+            values = first + np.arange(count, dtype=np.uint64)
+        self.episodes["seed"][which] = self.episodes["stream"][which] = scramble(values)[which]
 
-    def reset(self, options: Mapping[str, Any] | None = None, only_done: bool = False) -> None:
-        """Begins the next task in every env, or in those whose episode is done.
+    def reset(
+        self, options: Mapping[str, Any] | None = None, which: np.ndarray | None = None
+    ) -> None:
+        """Begins the next task in the envs that ``which`` (B,) marks; by default in all.
 
         ``options`` may fix the ``"start"`` and the ``"goal"`` for this once.
         """
+        which = self._all if which is None else which
         if not options:
-            self._source.draw(self.planes, self.episodes, only_done)
+            self._source.draw(self.planes, self.episodes, which)
         else:
             for name in options:
                 checks.one_of("an option", name, ("start", "goal"))
             # On copies, so that a refused task leaves the running episodes as they are.
             planes, episodes = self.planes.copy(), self.episodes.copy()
-            TaskSource(self.settings.replace(**options)).draw(planes, episodes, only_done)
+            TaskSource(self.settings.replace(**options)).draw(planes, episodes, which)
             self.planes, self.episodes = planes, episodes
         self.started = True
         if self._routes is not None:
@@ -170,5 +174,5 @@ class Simulator:
 def _checked_source(settings: Settings) -> TaskSource:
     """A source that has drawn one task, so that impossible settings fail at once."""
     source = TaskSource(settings)
-    source.draw(source.blank[None].copy(), np.zeros(1, EPISODE))
+    source.draw(source.blank[None].copy(), np.zeros(1, EPISODE), np.ones(1, bool))
     return source

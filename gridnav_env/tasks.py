@@ -2,7 +2,9 @@
 
 import functools
 import inspect
+import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
@@ -32,6 +34,13 @@ _ORDER = np.dtype(
 )
 
 
+_ALL_LOTS = 0, 100
+
+
+def _order(**fields: Any) -> Record:
+    return np.array([tuple(fields[name] for name in _ORDER.names or ())], _ORDER)[0]
+
+
 class TaskSource:
     """Draws the tasks that some settings describe.
 
@@ -46,62 +55,46 @@ class TaskSource:
         self.blank[WALLS] = settings.floor_plan
         layout = LAYOUTS[settings.layout]
         self._layout = layout.draw
-        self._order = order = np.zeros(1, _ORDER)[0]
-        order["generate"] = settings.map is None
-        order["density"] = layout.density if settings.density is None else settings.density
-        order["lots"] = 0, 100
-        order["start"] = order["goal"] = -1
-        order["max_distance"] = np.inf
-        order["attempts"] = 1
-
+        density = layout.density if settings.density is None else settings.density
+        self.split_by_walls, floor = False, None
         if settings.map is None:
-            self.split_by_walls, floor = self._survey()
-        else:
-            self.split_by_walls, floor = False, _passable(self.blank[WALLS], settings.rules)
-            if settings.terrain:  # A fixed map keeps its ground too.
-                draw_terrain(self.blank, np.zeros(1, RNG)[0])
-        if self.split_by_walls:
-            order["lots"] = SPLITS[settings.split]
-        order["start"], order["goal"] = settings.start or -1, settings.goal or -1
-        order["max_distance"] = settings.max_distance or np.inf
-        order["attempts"] = np.clip(2**25 // settings.cells, 250, 50_000)
+            self.split_by_walls, floor = _survey(layout.draw, settings.size, density)
+        elif settings.terrain:  # A fixed map keeps its ground too.
+            draw_terrain(self.blank, np.zeros(1, RNG)[0])
+        self._order = _order(
+            generate=settings.map is None,
+            density=density,
+            lots=SPLITS[settings.split] if self.split_by_walls else _ALL_LOTS,
+            start=settings.start or -1,
+            goal=settings.goal or -1,
+            max_distance=settings.max_distance or np.inf,
+            attempts=min(max(2**25 // settings.cells, 250), 50_000),
+        )
+        if settings.map is not None and settings.start and settings.goal:
+            self._order["attempts"] = 1  # Nothing is left to chance.
         self._goals = self._possible_goals(floor)
 
-    def _survey(self) -> tuple[bool, np.ndarray]:
-        """Draws sample maps: are there enough to split by walls, and which cells can be goals?"""
-        interior = self.blank[WALLS] == 0
-        count = int(np.clip(2**16 // self.settings.cells, 4, 256))
-        planes = np.repeat(self.blank[None, :TERRAIN], count, axis=0)
-        episodes = np.zeros(count, EPISODE)
-        episodes["seed"] = np.arange(count)
-        arguments = self.settings.rules, self._order, np.flatnonzero(interior), False
-        _drawer(self._layout)(planes, episodes, *arguments)
-        kinds = len({fingerprint(walls) for walls in planes[:, WALLS]})
-        if kinds >= max(4, count // 4):
-            return True, interior
-        return False, (planes[:, WALLS] == 0).any(axis=0)
-
-    def _possible_goals(self, floor: np.ndarray) -> np.ndarray:
-        settings, goals = self.settings, np.flatnonzero(floor)
+    def _possible_goals(self, floor: np.ndarray | None) -> np.ndarray:
+        settings, reach = self.settings, self._order["max_distance"] + TIE
         if settings.goal is not None:
-            goals = np.array([np.ravel_multi_index(settings.goal, settings.size)])
-        elif not self.split_by_walls:
+            if settings.start is not None and math.dist(settings.start, settings.goal) > reach:
+                raise self._no_task()
+            return np.array([np.ravel_multi_index(settings.goal, settings.size)])
+        goals = np.flatnonzero(
+            _passable(self.blank[WALLS], settings.rules) if floor is None else floor
+        )
+        if not self.split_by_walls:
             goals = share_of_goals(goals, settings.split)
         if settings.start is not None:
-            reach = self._order["max_distance"] + TIE
-            away = distances(self.blank, settings.rules, settings.start, False, reach).ravel()[
-                goals
-            ]
-            goals = goals[(away > 0) & (away < np.inf)]
-        if settings.map is not None:
-            goals = goals[floor.ravel()[goals]]
+            away = distances(self.blank, settings.rules, settings.start, False, reach).ravel()
+            goals = goals[(away[goals] > 0) & (away[goals] < np.inf)]
         if len(goals) == 0:
             raise self._no_task()
         return goals
 
-    def draw(self, planes: np.ndarray, episodes: np.ndarray, only_done: bool = False) -> None:
-        """Begins each episode's next task in place; with ``only_done``, just the ended ones'."""
-        arguments = self.settings.rules, self._order, self._goals, only_done
+    def draw(self, planes: np.ndarray, episodes: np.ndarray, which: np.ndarray) -> None:
+        """Begins the next task, in place, for each episode that ``which`` (B,) marks."""
+        arguments = self.settings.rules, self._order, self._goals, which
         if not _drawer(self._layout)(planes, episodes, *arguments):
             raise self._no_task()
 
@@ -118,6 +111,23 @@ class TaskSource:
         )
 
 
+@functools.lru_cache(8)
+def _survey(layout: Kernel, size: tuple[int, int], density: float) -> tuple[bool, np.ndarray]:
+    """Draws sample maps: are there enough to split by walls, and which cells can be goals?"""
+    room = Settings(size=size)
+    interior, count = ~room.floor_plan, min(max(2**16 // room.cells, 4), 256)
+    planes, episodes = np.zeros((count, *room.shape), np.int8), np.zeros(count, EPISODE)
+    episodes["seed"] = np.arange(count)
+    anywhere = {"lots": _ALL_LOTS, "start": -1, "goal": -1, "max_distance": np.inf}
+    order = _order(generate=True, density=density, attempts=1, **anywhere)
+    _drawer(layout)(
+        planes, episodes, room.rules, order, np.flatnonzero(interior), np.ones(count, bool)
+    )
+    if len({fingerprint(walls) for walls in planes[:, WALLS]}) >= max(4, count // 4):
+        return True, interior
+    return False, (planes[:, WALLS] == 0).any(axis=0)
+
+
 @functools.cache
 def _drawer(layout: Kernel) -> Kernel:
     """The drawing kernel, compiled around one layout."""
@@ -131,13 +141,13 @@ def _drawer(layout: Kernel) -> Kernel:
         rules: Record,
         order: Record,
         goals: np.ndarray,
-        only_done: bool,
+        which: np.ndarray,
     ) -> bool:
         _ = edited  # Part of the cache's key, for a layout in a file of the user's.
         complete = True
         for index in range(len(episodes)):
             episode, task, walls = episodes[index], planes[index], planes[index, WALLS]
-            if only_done and not episode.done:
+            if not which[index]:
                 continue
             episode.seed += INCREMENT
             episode.stream = mix(episode.seed)

@@ -59,11 +59,19 @@ class GridNavVectorEnv(VectorEnv):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Begins the next task in every env. Env i takes the seed ``seed + i``."""
+        """Begins the next task in every env. Env i takes the seed ``seed + i``.
+
+        ``options`` may hold ``"start"``, ``"goal"`` and Gymnasium's ``"reset_mask"``.
+        """
+        options = dict(options or {})
+        mask = np.asarray(options.pop("reset_mask", np.ones(self.num_envs, bool)))
+        if mask.shape != (self.num_envs,) or mask.dtype != bool:
+            raise ValueError(f"reset_mask must be {self.num_envs} bools; got {mask!r}")
+        mask = mask | (not self.simulator.started)
         if seed is not None:
-            self.simulator.seed(seed)
+            self.simulator.seed(seed, mask)
             super().reset(seed=None if isinstance(seed, Sequence) else int(seed))
-        self.simulator.reset(options)
+        self.simulator.reset(options, mask)
         return self._observe(), {}
 
     def step(
@@ -73,13 +81,11 @@ class GridNavVectorEnv(VectorEnv):
         episodes = self.simulator.episodes
         ended_before = episodes["done"].copy()
         self.simulator.step(actions)
-        done = episodes["done"] > ended_before
-        episodes["done"] = ended_before
-        self.simulator.reset(only_done=True)
+        self.simulator.reset(which=ended_before)
         if self._time_limit:
             episodes["truncated"] |= episodes["steps"] >= self._time_limit
-            done |= episodes["truncated"]
-        episodes["done"] = done
+            episodes["done"] |= episodes["truncated"]
+        done = episodes["done"].copy()
         infos = (
             {"is_success": episodes["success"].copy(), "_is_success": done} if done.any() else {}
         )

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import pytest
 import torch
+from stable_baselines3 import PPO
 
-from agents import Demonstrations, evaluate, load_agent, save_agent
+from agents import Demonstrations, VINPolicy, evaluate, load_agent, pretrain, save_agent
 from agents.checkpoints import read_tensors, write_tensors
 from agents.planners import PLANNERS
-from tests.worlds import ROOM, observations
+from tests.worlds import ROOM, make, observations
 from train.config import RunConfig
 from train.folder import read_config
 from train.recipes import build_model
@@ -35,6 +36,16 @@ def test_an_agent_comes_back_whole(tmp_path, planner, algo):
     torch.testing.assert_close(agent.policy.state_dict(), model.policy.state_dict(), rtol=0, atol=0)
     assert (agent.predict(seen)[0] == model.predict(seen, deterministic=True)[0]).all()
     assert agent.settings.to_json() == model.get_env().settings.to_json()
+
+
+def test_the_rules_are_never_guessed(tmp_path):
+    model = PPO(VINPolicy, make(size=6, corner_cutting=True))
+    model.save(tmp_path / "fresh")
+    with pytest.raises(ValueError, match="rules that it learned under are unknown"):
+        save_agent(PPO.load(tmp_path / "fresh"), tmp_path)
+    pretrain(model, 1)
+    model.save(tmp_path / "taught")
+    assert load_agent(save_agent(PPO.load(tmp_path / "taught"), tmp_path)).settings.corner_cutting
 
 
 def test_loading_leaves_the_random_state_alone():

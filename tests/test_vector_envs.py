@@ -52,6 +52,15 @@ def test_vec_env_equals_dummy(settings):
             np.testing.assert_equal(our_info, their_info)
 
 
+def test_a_reset_mask_acts_as_in_gymnasium():
+    results = []
+    for mode in ("vector_entry_point", "sync"):
+        env = gym.make_vec("GridNav-v0", 3, mode)
+        env.reset(seed=0)
+        results.append(env.reset(seed=9, options={"reset_mask": np.array([True, False, True])})[0])
+    assert (results[0] == results[1]).all()
+
+
 def test_each_env_takes_its_own_options():
     env = GridNavVecEnv(2)
     env.set_options([{"start": (1, 2)}, {"start": (5, 6)}])

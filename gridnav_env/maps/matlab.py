@@ -12,7 +12,18 @@ import numpy as np
 
 from gridnav_env.checks import MAX_FILE_BYTES
 
-_NUMBERS = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
+_NUMBERS = {
+    1: "i1",
+    2: "u1",
+    3: "i2",
+    4: "u2",
+    5: "i4",
+    6: "u4",
+    7: "f4",
+    9: "f8",
+    12: "i8",
+    13: "u8",
+}
 _COMPRESSED, _CELL, _NUMERIC = 15, 1, range(6, 16)
 
 
