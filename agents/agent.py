@@ -26,10 +26,15 @@ class Agent:
         state: Any = None,
         episode_start: np.ndarray | None = None,
         deterministic: bool = True,
+        **masks: np.ndarray,
     ) -> tuple[np.ndarray, Any]:
         """The action for one observation, or the actions for a batch, and any recurrent state."""
         return self.policy.predict(
-            observation, state=state, episode_start=episode_start, deterministic=deterministic
+            observation,
+            state=state,
+            episode_start=episode_start,
+            deterministic=deterministic,
+            **masks,
         )
 
     @property
@@ -77,19 +82,17 @@ def as_agent(source: Any) -> Agent:
         from agents.checkpoints import load_agent
 
         return load_agent(source)
-    foreign = False
     if isinstance(source, BaseAlgorithm):
-        env, remembered = source.get_env(), getattr(source, "gridnav_settings", None)
+        env = source.get_env()
         if env is not None and env.has_attr("settings"):
             return Agent(source.policy, settings_of(source))
-        if env is None and remembered is not None:
-            return Agent(source.policy, Settings.from_json(remembered))
-        foreign, source = env is not None, source.policy
-    # With no GridNav env to ask, the spaces tell the size and the moves.
-    shape = getattr(getattr(source, "observation_space", None), "shape", None) or ()
+        source = source.policy
+    space = getattr(source, "observation_space", None)
+    if space is not None and hasattr(space, "gridnav_settings"):
+        return Agent(source, Settings.from_json(space.gridnav_settings))
+    # It did not learn in GridNav, so its spaces are all there is to go by.
+    shape: Any = getattr(space, "shape", None) or ()
     moves = int(getattr(getattr(source, "action_space", None), "n", 8))
     if len(shape) != 3:
         return Agent(source, Settings(moves=moves))
-    # Another env's further planes stand as ground that costs nothing extra.
-    terrain = (1.0,) * (shape[0] - 3) if foreign else ()
-    return Agent(source, Settings(size=shape[1:], moves=moves, terrain=terrain))
+    return Agent(source, Settings(size=shape[1:], moves=moves, terrain=(1.0,) * (shape[0] - 3)))

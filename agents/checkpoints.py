@@ -8,8 +8,6 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.policies import BasePolicy
 from torch import Tensor
 
 from agents.agent import Agent, as_agent
@@ -59,9 +57,6 @@ def save_agent(model: Any, path: str | os.PathLike[str]) -> Path:
     """
     agent, file = as_agent(model), Path(path).expanduser()
     kind = checks.one_of("the policy to save", type(agent.policy).__name__, _POLICY_MODULES)
-    without_env = isinstance(model, BaseAlgorithm) and model.get_env() is None
-    if isinstance(model, BasePolicy) or (without_env and not hasattr(model, "gridnav_settings")):
-        raise ValueError("the rules that it learned under are unknown; pass a model with its env")
     header = {
         "format": FORMAT,
         "gridnav": metadata.version("gridnav"),
@@ -90,6 +85,8 @@ def load_agent(source: str | os.PathLike[str], device: str = "cpu") -> Agent:
             f"no agent at {path}; give a run folder, a saved agent, or one of {', '.join(SHIPPED)}"
         )
     with reading(path):
+        if path.suffix == ".zip":
+            raise ValueError("it is SB3's format, with pickles; use PPO.load and then save_agent")
         weights, header = read_tensors(path)
         check_version("agent", header.get("format"), FORMAT)
         with decoding("an agent"), torch.random.fork_rng(devices=[]):

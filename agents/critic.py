@@ -38,9 +38,8 @@ def views(observations: np.ndarray, plans: np.ndarray, each_action: bool) -> np.
     """
     count, planes, rows, cols = observations.shape
     moves = plans.shape[1] - 1
-    result = np.empty(
-        (count, moves if each_action else 1, 5 + moves + 8 * (planes - 1)), np.float32
-    )
+    facings = moves if each_action else 1
+    result = np.empty((count, facings, 5 + moves + 8 * (planes - 1)), np.float32)
     for index in range(count):
         seen, scores, value = observations[index], plans[index, :moves], plans[index, moves]
         row, col = divmod(seen[AGENT].argmax(), cols)
@@ -60,7 +59,6 @@ def views(observations: np.ndarray, plans: np.ndarray, each_action: bool) -> np.
                 inside = 0 <= r < rows and 0 <= c < cols
                 for kind in range(planes - 1):
                     plane = kind + (kind >= AGENT)
-                    view[5 + moves + 8 * kind + turn] = (
-                        seen[plane, r, c] if inside else plane == WALLS
-                    )
+                    marked = seen[plane, r, c] if inside else plane == WALLS
+                    view[5 + moves + 8 * kind + turn] = marked
     return result

@@ -33,6 +33,7 @@ class Demonstrations:
         actions: The action of each step, (T,).
         moves: 4 or 8.
         corner_cutting: The rule that they were recorded under.
+        layout: The layout of the maps, if it is known.
     """
 
     maps: np.ndarray
@@ -43,8 +44,11 @@ class Demonstrations:
     actions: np.ndarray
     moves: int
     corner_cutting: bool
+    layout: str | None = None
 
     def __post_init__(self) -> None:
+        if self.layout is not None:
+            object.__setattr__(self, "layout", str(self.layout))
         self._accept("moves", (), 4, 8, int)
         checks.one_of("moves", self.moves, (4, 8))
         self._accept("corner_cutting", (), 0, 1, bool)
@@ -64,15 +68,13 @@ class Demonstrations:
 
     def _accept(self, name: str, shape: tuple, low: int, high: Any, kind: Any) -> tuple[int, ...]:
         array = np.asarray(getattr(self, name))
-        fits = array.ndim == len(shape) and all(
-            want in (None, got) for want, got in zip(shape, array.shape, strict=True)
-        )
+        sides = zip(shape, array.shape, strict=False)
+        fits = array.ndim == len(shape) and all(want in (None, got) for want, got in sides)
         if not fits or not array.size:
             wanted = str(shape).replace("None", "any")
             raise ValueError(f"{name} must have shape {wanted} and not be empty; got {array.shape}")
-        whole = array.dtype.kind in "biu" or (
-            array.dtype.kind == "f" and (array == array.round()).all()
-        )
+        numbers = array.dtype.kind
+        whole = numbers in "biu" or (numbers == "f" and (array == array.round()).all())
         if not whole or (array < low).any() or (array > high).any():
             raise ValueError(f"{name} must hold whole numbers from {low} to {high}")
         object.__setattr__(self, name, array.astype(kind, order="C") if shape else kind(array))
@@ -101,16 +103,17 @@ class Demonstrations:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a compressed ``.npz``, whole or not at all."""
         buffer = io.BytesIO()
-        np.savez_compressed(buffer, format=FORMAT, **vars(self))
+        arrays = {name: item for name, item in vars(self).items() if item is not None}
+        np.savez_compressed(buffer, format=FORMAT, **arrays)
         write_atomically(path, buffer.getvalue())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Reads a file of ``save``'s, or one that a user made like it."""
-        names = [field.name for field in dataclasses.fields(cls)]
+        names = [field.name for field in dataclasses.fields(cls) if field.name != "layout"]
         with reading(path) as file:
             with decoding("an .npz file of numbers"), zipfile.ZipFile(file) as archive:
-                arrays = {name: _read_array(archive, name) for name in ("format", *names)}
+                arrays = {name: _read_array(archive, name) for name in ("format", "layout", *names)}
             version = arrays.pop("format")
             check_version("demonstrations", None if version is None else version.tolist(), FORMAT)
             if missing := [name for name in names if arrays[name] is None]:
@@ -126,13 +129,14 @@ class Demonstrations:
         cells = np.concatenate([agent_cells(seen) for seen, _ in episodes])
         return cls(
             maps=without_agent(np.array([seen[0] for seen, _ in episodes])),
-            held_out=index % 5 == 4,
+            held_out=(index % 5 == 4) | (settings.split != "train"),
             episode_map=index,
             episode_length=np.array([len(actions) for _, actions in episodes]),
             positions=np.stack(np.divmod(cells, settings.size[1]), axis=1),
             actions=np.concatenate([actions for _, actions in episodes]),
             moves=settings.moves,
             corner_cutting=settings.corner_cutting,
+            layout=settings.layout,
         )
 
 

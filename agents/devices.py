@@ -19,9 +19,7 @@ def settle_auto_device() -> None:
         model = names.get("model" if frame.f_code.co_name == "load" else "self")
         if isinstance(model, BaseAlgorithm) and "device" in names:
             if names["device"] == "auto":
-                buffers = (
-                    getattr(model, name, None) for name in ("rollout_buffer", "replay_buffer")
-                )
+                buffers = [vars(model).get(f"{kind}_buffer") for kind in ("rollout", "replay")]
                 for holder in (model, *filter(None, buffers)):
                     holder.device = torch.device("cpu")
             return

@@ -2,10 +2,12 @@
 
 import itertools
 import os
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import torch
 from tqdm import tqdm
 
 from agents.agent import Agent, as_agent
@@ -17,10 +19,11 @@ from gridnav_env.expert import TIE, shortest_all, solve
 from gridnav_env.grid import compose
 from gridnav_env.maps.task_files import read_tasks
 from gridnav_env.optimum import optimal_values, policy_values
-from gridnav_env.rules import GOAL_REWARD
+from gridnav_env.rules import COLLISION_REWARD, GOAL_REWARD
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
 
+_DRAWING = {"size", "layout", "density", "start", "goal", "split", "max_distance"}
 _BATCH_CELLS = 2**18
 _EXACT_WORK = 2**24
 """The most cells × steps of one task for which value iteration is run."""
@@ -50,6 +53,8 @@ def evaluate(
         **settings: The env's arguments, where they differ from those that the agent learned in.
     """
     agent = as_agent(agent)
+    if not isinstance(tasks, str | os.PathLike | None):
+        raise ValueError("tasks must be a file; in place of an env, pass its arguments: size=28")
     if episodes is not None:
         checks.whole("episodes", episodes, 1, 10**7)
     checks.whole("seed", seed, 0)
@@ -59,19 +64,17 @@ def evaluate(
     else:
         batches = _filed_tasks(agent, tasks, episodes, seed, settings)
     results = []
-    with tqdm(desc="evaluating", unit="task", disable=not progress, delay=1) as bar:
+    bar = tqdm(desc="evaluating", unit="task", disable=not progress, delay=1)
+    with bar, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed % 2**63)  # For an agent that samples.
         for simulator, bar.total in batches:
             results.append(_measure(agent, simulator, deterministic))
             bar.update(len(simulator.episodes))
     return _summarise({name: np.concatenate([one[name] for one in results]) for name in results[0]})
 
 
-def _batch_size(settings: Settings) -> int:
-    return int(np.clip(_BATCH_CELLS // settings.cells, 1, 1024))
-
-
 def _drawn_tasks(settings: Settings, count: int, seed: int) -> Iterator[tuple[Simulator, int]]:
-    size, simulator = _batch_size(settings), None
+    size, simulator = settings.how_many(_BATCH_CELLS, 1024), None
     for first in range(0, count, size):
         if simulator is None or count - first < size:
             simulator = Simulator(settings, min(size, count - first))
@@ -83,17 +86,16 @@ def _drawn_tasks(settings: Settings, count: int, seed: int) -> Iterator[tuple[Si
 def _filed_tasks(
     agent: Agent, path: Any, count: int | None, seed: int, changes: dict[str, Any]
 ) -> Iterator[tuple[Simulator, int]]:
-    for name in changes.keys() & {
-        "size",
-        "layout",
-        "density",
-        "start",
-        "goal",
-        "split",
-        "max_distance",
-    }:
+    for name in changes.keys() & _DRAWING:
         raise ValueError(f"{name} has no effect on a task file, which fixes its tasks; drop it")
     tasks, rules = read_tasks(path, changes.pop("map", None))
+    learned, played = agent.settings.corner_cutting, (rules | changes)["corner_cutting"]
+    if learned != played and hasattr(agent.policy, "observation_space"):
+        warnings.warn(
+            f"these tasks have corner_cutting={played}, and the agent learned with "
+            f"corner_cutting={learned}; an agent trained under their rule will score higher",
+            stacklevel=3,
+        )
     if count is not None and count < len(tasks):
         ranked = np.argsort([task.length for task in tasks], kind="stable")
         picked = ranked[np.linspace(len(tasks) - 1, 0, count).round().astype(int)]
@@ -101,10 +103,9 @@ def _filed_tasks(
     for _, same_size in itertools.groupby(tasks, lambda task: task.walls.shape):
         group = list(same_size)
         settings = agent.world(**rules | changes, map=group[0].walls)
-        for first in range(0, len(group), _batch_size(settings)):
-            walls, starts, goals, _, limits = zip(
-                *group[first : first + _batch_size(settings)], strict=True
-            )
+        size = settings.how_many(_BATCH_CELLS, 1024)
+        for first in range(0, len(group), size):
+            walls, starts, goals, _, limits = zip(*group[first : first + size], strict=True)
             planes = compose(np.array(walls), np.array(starts), np.array(goals), settings.shape[0])
             simulator = Simulator(settings, len(planes), tasks=planes)
             simulator.seed(seed)
@@ -127,10 +128,14 @@ def _measure(agent: Agent, simulator: Simulator, deterministic: bool) -> dict[st
     episodes["limit"] = np.where(episodes["limit"] > 0, episodes["limit"], by_task)
     table = play(agent, simulator, deterministic).table
 
-    # Where the teacher is right and has the time, its return is the optimum and needs no solver.
+    # Where the teacher is right, has the time and beats a crash, its return is the optimum.
     teacher = GOAL_REWARD - settings.step_cost * best
     optimal, expected = teacher.copy(), episodes["total"].copy()
-    unsettled = (steps > episodes["limit"]) | bool(settings.slip or settings.terrain)
+    unsettled = (
+        (steps > episodes["limit"])
+        | (teacher < COLLISION_REWARD)
+        | bool(settings.slip or settings.terrain)
+    )
     for index in np.flatnonzero(unsettled):
         model = simulator.planes[index], settings.rules, int(episodes["limit"][index])
         start = tuple(starts[index])
@@ -140,9 +145,8 @@ def _measure(agent: Agent, simulator: Simulator, deterministic: bool) -> dict[st
         optimal[index] = optimal_values(*model)[start]
         teacher[index] = policy_values(*model, solve(*model[:2]).optimal)[start]
         if table is not None and settings.slip:
-            expected[index] = policy_values(
-                *model, np.eye(settings.moves, dtype=bool)[table[index]]
-            )[start]
+            chosen = np.eye(settings.moves, dtype=bool)[table[index]]
+            expected[index] = policy_values(*model, chosen)[start]
     played = ("success", "truncated", "collisions", "length", "total")
     exact = {"best": best, "teacher": teacher, "optimal": optimal, "expected": expected}
     return {name: episodes[name].copy() for name in played} | exact

@@ -72,7 +72,7 @@ class RecordedTeacher:
         self._training = np.flatnonzero(used & ~demonstrations.held_out)
         self._held_out = np.flatnonzero(used & demonstrations.held_out)
         if not len(self._training):
-            raise ValueError("every demonstration is held out; leave some for training")
+            raise ValueError("every demonstration is held out; record some on the train split")
         # A net that runs once for each cell gets as many cells a step as from the expert.
         per_map = len(step_map) / used.sum()
         self._maps = schooling.maps * min(1, (schooling.cells or per_map) / per_map)

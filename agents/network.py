@@ -64,7 +64,11 @@ class Network(nn.Module):
         super().__init__()
         self.shape, self.each_action = shape, each_action
         self.planner = make_planner(planner, (shape[0] - 1, shape[1], shape[2]), moves, **options)
-        self.blueprint = {"planner": planner} | planner_options(planner) | options
+        plain = {
+            name: one.item() if isinstance(one, np.generic) else one
+            for name, one in options.items()
+        }
+        self.blueprint = {"planner": planner} | planner_options(planner) | plain
         # TRPO leaves parameters with "value" in their name to the critic's optimiser.
         self.value_net = make_critic(shape[0], moves)
         self.memory = PlanMemory(self.planner)
@@ -79,7 +83,10 @@ class Network(nn.Module):
             observations = observations.numpy(force=True)
         elif isinstance(observations, tuple) and isinstance(observations[-1], dict):
             raise ValueError("got (observation, info), as reset() returns; pass the observation")
-        batch = np.ascontiguousarray(observations, np.int8)
+        batch = np.asarray(observations)
+        if batch.dtype != np.int8 and not ((batch == 0) | (batch == 1)).all():
+            raise ValueError("observations must hold only 0 and 1; do not scale or normalise them")
+        batch = np.ascontiguousarray(batch, np.int8)
         if batch.ndim not in (3, 4) or batch.shape[-3] != self.shape[0] or not batch.size:
             raise ValueError(
                 f"expected observations of shape ({self.shape[0]}, rows, cols), or a batch of "

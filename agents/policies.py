@@ -79,9 +79,8 @@ class PlanningPolicy(BasePolicy):
 
     def _make_network(self, kind: type[Network], **extra: Any) -> Any:
         assert isinstance(self.action_space, spaces.Discrete) and self.observation_space.shape
-        return kind(
-            self.observation_space.shape, int(self.action_space.n), **extra, **self._options
-        )
+        shape, moves = self.observation_space.shape, int(self.action_space.n)
+        return kind(shape, moves, **extra, **self._options)
 
     def _make_optimizer(self, lr_schedule: Schedule | None) -> None:
         if lr_schedule is not None:

@@ -137,7 +137,6 @@ class Course:
         """Readies the model for ``learn``."""
         policy, settings = self._policy, self._settings
         policy.zero_grad()
-        self._model.gridnav_settings = settings.to_json()  # SB3's own save() keeps this.
         if isinstance(policy, RecurrentPolicy):
             return Report(self.imitation.step, None)
         teacher_is_wrong = bool(settings.slip or settings.terrain)

@@ -1,5 +1,6 @@
 """Recording the expert's routes as demonstrations."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def expert_demonstrations(
         maps: How many maps, each with one goal.
         starts: Routes on each map, from different cells where there are enough.
         held_out: The share of maps kept from training. They come from the validation split, so
-            that none is a training map over again.
+            that none is a training map over again. With another ``split``, all are held out.
         seed: The same seed gives the same routes.
         progress: Whether to show a bar on stderr.
         **settings: The env's arguments. The expert's routes do not slip.
@@ -40,22 +41,20 @@ def expert_demonstrations(
     checks.whole("starts", starts, 1, 10**8 // (maps * sum(world.size)) + 1)
     kept = max(1, maps - round(maps * checks.number("held_out", held_out, 0, 1)))
     rng = np.random.default_rng(checks.whole("seed", seed, 0))
-    size = int(np.clip(_BATCH_CELLS // (world.cells * starts), 1, 1024))
+    size = world.how_many(_BATCH_CELLS // starts, 1024)
     edges = sorted({*range(0, maps, size), kept, maps})
     parts = []
-    for first, last in zip(
-        tqdm(edges[:-1], "recording", disable=not progress), edges[1:], strict=True
-    ):
-        split = world.split if first < kept else "validation"
+    for first, last in itertools.pairwise(tqdm(edges, "recording", disable=not progress)):
+        split = "validation" if world.split == "train" and first >= kept else world.split
         simulator = Simulator(world.replace(split=split), last - first)
         simulator.seed(int(rng.integers(2**63)))
         simulator.reset()
         parts.append((without_agent(simulator.planes), *_routes(simulator, starts, rng)))
     drawn, lengths, positions, actions = (np.concatenate(part) for part in zip(*parts, strict=True))
-    index, rules = np.arange(maps), (world.moves, world.corner_cutting)
-    return Demonstrations(
-        drawn, index >= kept, index.repeat(starts), lengths, positions, actions, *rules
-    )
+    kept *= world.split == "train"
+    index, rules = np.arange(maps), (world.moves, world.corner_cutting, world.layout)
+    routes = index.repeat(starts), lengths, positions, actions
+    return Demonstrations(drawn, index >= kept, *routes, *rules)
 
 
 def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
@@ -65,9 +64,8 @@ def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> tuple[n
     near = (distance > 0) & (distance <= (settings.max_distance or settings.cells * 2))
     tasks = source.planes.repeat(starts, axis=0)
     if settings.start is None:
-        cells = np.concatenate(
-            [np.resize(rng.permutation(np.flatnonzero(one)), starts) for one in near]
-        )
+        shuffled = [rng.permutation(np.flatnonzero(one)) for one in near]
+        cells = np.concatenate([np.resize(one, starts) for one in shuffled])
         tasks[:, AGENT] = 0
         tasks[np.arange(len(tasks)), AGENT, *np.divmod(cells, settings.size[1])] = 1
     lengths, positions, actions = [], [], []

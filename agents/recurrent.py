@@ -34,9 +34,8 @@ class FourConvolutions(BaseFeaturesExtractor):
         widths = [planes - 1, channels, channels, 2 * channels, 2 * channels]
         self.layers = nn.Sequential()
         for depth, stride in enumerate((2, 2, 1, 1)):
-            self.layers.extend(
-                [nn.Conv2d(widths[depth], widths[depth + 1], 3, stride, 1), nn.ReLU()]
-            )
+            convolution = nn.Conv2d(widths[depth], widths[depth + 1], 3, stride, padding=1)
+            self.layers.extend([convolution, nn.ReLU()])
         area = -(-(2 * rows - 1) // 4) * -(-(2 * cols - 1) // 4)
         self.layers.extend([nn.Flatten(), nn.Linear(widths[-1] * area, 128), nn.ReLU()])
 

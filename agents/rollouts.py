@@ -1,5 +1,6 @@
 """Playing an agent through given tasks, with every move checked by the simulator."""
 
+import inspect
 from typing import NamedTuple
 
 import numpy as np
@@ -30,11 +31,13 @@ def play(agent: Agent, simulator: Simulator, deterministic: bool = True) -> Play
 
     episodes, planes = simulator.episodes, simulator.planes
     actions, state, trail = np.zeros(len(episodes), int), None, [agent_cells(planes[:1])]
+    masked = "action_masks" in inspect.signature(agent.policy.predict).parameters
     while not episodes["done"].all():
         if state is None:  # A recurrent state must keep its whole batch.
             asked = ~episodes["done"]
         starts = episodes["steps"][asked] == 0
-        chosen, state = agent.predict(planes[asked], state, starts, deterministic)
+        masks = {"action_masks": simulator.action_masks()[asked]} if masked else {}
+        chosen, state = agent.predict(planes[asked], state, starts, deterministic, **masks)
         actions = actions.astype(np.result_type(actions, chosen))  # So that 2.5 is refused.
         actions[asked] = chosen
         simulator.step(actions)

@@ -102,8 +102,7 @@ class Scores:
         for name, label in (_SHARES | _RETURNS).items():
             if (item := getattr(self, name)) is not None:
                 form = "z.2%" if name in _SHARES else "z.4f"
-                interval = (
-                    "" if math.isnan(item.low) else f"{item.low:{form}} to {item.high:{form}}"
-                )
+                ends = f"{item.low:{form}} to {item.high:{form}}"
+                interval = "" if math.isnan(item.low) else ends
                 lines.append(f"{label:<17}{format(item, form):>8}   {interval}")
         return "\n".join(lines)

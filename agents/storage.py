@@ -8,7 +8,9 @@ from typing import Any
 
 def write_atomically(path: str | os.PathLike[str], content: bytes | str) -> None:
     """Replaces a file in one step, so that a crash or a full disk leaves the old one whole."""
-    path = Path(path)
+    path = Path(path).expanduser()
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder; give a file's name")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(4)}.part")
     try:

@@ -32,9 +32,7 @@ def soften(planner: Planner, lesson: Lesson, doubt: float) -> None:
 def warm_critic(network: Network, settings: Settings, gamma: float, seed: int) -> None:
     """Fits the critic to the returns of the policy's own episodes, on the training split."""
     rng = np.random.default_rng(seed)
-    simulator = Simulator(
-        settings.replace(split="train"), int(np.clip(_CELLS // settings.cells, 1, 1024))
-    )
+    simulator = Simulator(settings.replace(split="train"), settings.how_many(_CELLS, 1024))
     simulator.seed(int(rng.integers(2**63)))
     rounds = [_experience(network, simulator, gamma, rng) for _ in range(_ROUNDS)]
     plans, seen, actions, returns = (torch.cat(parts) for parts in zip(*rounds, strict=True))
@@ -73,13 +71,11 @@ def _experience(
         noise = rng.gumbel(size=logits.shape)
         # A critic of Q must see every action, so its episodes begin with a random one.
         at_random = not steps and (greedy or network.each_action)
-        actions[live] = (noise if at_random else logits if greedy else logits + noise).argmax(
-            axis=1
-        )
+        scores = noise if at_random else logits if greedy else logits + noise
+        actions[live] = scores.argmax(axis=1)
         simulator.step(actions)
-        steps.append(
-            (live, plans, network.views(batch, plans), actions[live], episodes["reward"][live])
-        )
+        seen = network.views(batch, plans)
+        steps.append((live, plans, seen, actions[live], episodes["reward"][live]))
     to_go, rows = np.zeros(len(episodes)), []
     for live, plans, seen, taken, rewards in reversed(steps):
         to_go[live] = rewards + gamma * to_go[live]

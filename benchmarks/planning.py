@@ -1,6 +1,7 @@
 """The agents against plain torch, stock SB3 and scipy."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -95,9 +96,7 @@ def races() -> Iterator[Race]:
             f"VIN forward and backward, 128 maps of {size}×{size}", ours, PLAIN, theirs, (20, 2)
         )
 
-    ours, theirs = (
-        lambda model=model_of(kind): model.learn(2048) for kind in (VINPolicy, PlainPolicy)
-    )
+    ours, theirs = (partial(model_of(kind).learn, 2048) for kind in (VINPolicy, PlainPolicy))
     yield race("`PPO.learn`, a step", ours, PLAIN, theirs, (2048, 2048), rounds=1)
 
     # More episodes than the policy remembers plans for, so that each round plans them all again.
@@ -120,8 +119,5 @@ def races() -> Iterator[Race]:
     for layout in ("scatter", "maze"):
         task = task_of(512, layout)
         assert np.isclose(plan_route(*task, planner).length, scipy_route(*task))
-        ours, theirs = (
-            (lambda task=task: plan_route(*task, planner)),
-            (lambda task=task: scipy_route(*task)),
-        )
+        ours, theirs = partial(plan_route, *task, planner), partial(scipy_route, *task)
         yield race(f"`plan_route`, 512×512 {layout}", ours, "scipy's Dijkstra", theirs)

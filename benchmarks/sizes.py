@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -21,7 +22,8 @@ from train.config import RunConfig
 from train.recipes import build_model
 
 SIZES = 8, 64, 512
-ROS = "image: a.png\nresolution: 1\norigin: [0, 0, 0]\nnegate: 0\noccupied_thresh: 0.6\nfree_thresh: 0.2"
+ROS = "image: a.png\nresolution: 1\norigin: [0, 0, 0]\n"
+ROS += "negate: 0\noccupied_thresh: 0.6\nfree_thresh: 0.2"
 
 
 def typical(work: Work) -> float:
@@ -74,7 +76,7 @@ def features(folder: Path) -> Iterator[tuple[str, Callable[[int], float | None]]
     for suffix in (".txt", ".map", ".yaml", ".png", ".npy"):
         yield (
             f"reading `{suffix}`",
-            lambda n, s=suffix: typical(lambda f=map_file(n, s, folder): read_map(f)),
+            lambda n, s=suffix: typical(partial(read_map, map_file(n, s, folder))),
         )
     for algo in ("ppo", "a2c", "reinforce", "qac", "dqn", "sarsa"):
         yield f"{algo}, converged planner, an env step", lambda n, algo=algo: learning(algo, n)
@@ -88,9 +90,8 @@ def features(folder: Path) -> Iterator[tuple[str, Callable[[int], float | None]]
 
 
 def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        2**20 if sys.platform == "darwin" else 2**10
-    )
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
 
 
 def one_large_plan(size: int) -> str:
@@ -115,9 +116,8 @@ def ten_million_steps() -> str:
 def in_a_new_process(call: str) -> str:
     """Through a shell, since a direct child would inherit this process's peak of memory."""
     code = f"from benchmarks.sizes import *; print({call})"
-    return subprocess.check_output(
-        ["sh", "-c", '"$0" -c "$1"; true', sys.executable, code], text=True
-    ).strip()
+    command = "sh", "-c", '"$0" -c "$1"; true', sys.executable, code
+    return subprocess.check_output(command, text=True).strip()
 
 
 def lines() -> Iterator[str]:

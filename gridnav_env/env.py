@@ -13,8 +13,14 @@ from gridnav_env.simulator import Simulator
 
 
 def spaces_for(settings: Settings) -> tuple[spaces.MultiBinary, spaces.Discrete]:
-    """One env's observation and action spaces."""
-    return spaces.MultiBinary(settings.shape), spaces.Discrete(settings.moves)
+    """One env's observation and action spaces.
+
+    The first carries the settings as ``gridnav_settings``. SB3 saves a model's spaces but not its
+    env, so this is how a loaded model still knows the rules that it learned under.
+    """
+    observations = spaces.MultiBinary(settings.shape)
+    observations.gridnav_settings = settings.to_json()  # type: ignore[attr-defined]
+    return observations, spaces.Discrete(settings.moves)
 
 
 class GridNavEnv(gym.Env[np.ndarray, Any]):

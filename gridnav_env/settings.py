@@ -137,17 +137,14 @@ class Settings:
         data = self.arguments()
         if self.map is not None:
             data["map"] = [row.tobytes().decode() for row in self.map + np.uint8(ord("0"))]
-        return {
-            name: list(item) if isinstance(item, tuple) else item for name, item in data.items()
-        }
+        return {name: list(one) if isinstance(one, tuple) else one for name, one in data.items()}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         """The inverse of ``to_json``."""
         if (rows := data.get("map")) is not None:
-            data = data | {
-                "map": [np.frombuffer(row.encode(), np.uint8) - ord("0") for row in rows]
-            }
+            walls = [np.frombuffer(row.encode(), np.uint8) - ord("0") for row in rows]
+            data = data | {"map": walls}
         return cls.of(**data)
 
     @property
@@ -159,6 +156,10 @@ class Settings:
     def cells(self) -> int:
         """The map's area, border included."""
         return self.size[0] * self.size[1]
+
+    def how_many(self, cells: int, most: int, least: int = 1) -> int:
+        """How many of these maps fit in a budget of cells, within bounds."""
+        return min(max(cells // self.cells, least), most)
 
     @property
     def step_cost(self) -> float:

@@ -72,9 +72,8 @@ class Simulator:
             if len(seed) != count:
                 raise ValueError(f"seed must be a number or a list of {count}; got {len(seed)}")
             which = which & [one is not None for one in seed]
-            values = np.array(
-                [checks.whole("seed", one or 0, 0) % 2**64 for one in seed], np.uint64
-            )
+            seeds = [checks.whole("seed", one or 0, 0) % 2**64 for one in seed]
+            values = np.array(seeds, np.uint64)
         else:
             first = np.uint64(checks.whole("seed", seed, 0) % 2**64)
             values = first + np.arange(count, dtype=np.uint64)

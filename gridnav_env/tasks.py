@@ -68,7 +68,7 @@ class TaskSource:
             start=settings.start or -1,
             goal=settings.goal or -1,
             max_distance=settings.max_distance or np.inf,
-            attempts=min(max(2**25 // settings.cells, 250), 50_000),
+            attempts=settings.how_many(2**25, 50_000, least=250),
         )
         if settings.map is not None and settings.start and settings.goal:
             self._order["attempts"] = 1  # Nothing is left to chance.
@@ -80,9 +80,8 @@ class TaskSource:
             if settings.start is not None and math.dist(settings.start, settings.goal) > reach:
                 raise self._no_task()
             return np.array([np.ravel_multi_index(settings.goal, settings.size)])
-        goals = np.flatnonzero(
-            _passable(self.blank[WALLS], settings.rules) if floor is None else floor
-        )
+        floor = _passable(self.blank[WALLS], settings.rules) if floor is None else floor
+        goals = np.flatnonzero(floor)
         if not self.split_by_walls:
             goals = share_of_goals(goals, settings.split)
         if settings.start is not None:
@@ -115,15 +114,16 @@ class TaskSource:
 def _survey(layout: Kernel, size: tuple[int, int], density: float) -> tuple[bool, np.ndarray]:
     """Draws sample maps: are there enough to split by walls, and which cells can be goals?"""
     room = Settings(size=size)
-    interior, count = ~room.floor_plan, min(max(2**16 // room.cells, 4), 256)
+    interior, count = ~room.floor_plan, room.how_many(2**17, 512, least=4)
     planes, episodes = np.zeros((count, *room.shape), np.int8), np.zeros(count, EPISODE)
     episodes["seed"] = np.arange(count)
     anywhere = {"lots": _ALL_LOTS, "start": -1, "goal": -1, "max_distance": np.inf}
     order = _order(generate=True, density=density, attempts=1, **anywhere)
-    _drawer(layout)(
-        planes, episodes, room.rules, order, np.flatnonzero(interior), np.ones(count, bool)
-    )
-    if len({fingerprint(walls) for walls in planes[:, WALLS]}) >= max(4, count // 4):
+    goals, everyone = np.flatnonzero(interior), np.ones(count, bool)
+    _drawer(layout)(planes, episodes, room.rules, order, goals, everyone)
+    prints = [fingerprint(walls) for walls in planes[:, WALLS]]
+    reached = all(any(low <= one % 100 < high for one in prints) for low, high in SPLITS.values())
+    if reached or len(set(prints)) >= max(4, count // 4):
         return True, interior
     return False, (planes[:, WALLS] == 0).any(axis=0)
 

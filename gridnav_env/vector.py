@@ -86,9 +86,8 @@ class GridNavVectorEnv(VectorEnv):
             episodes["truncated"] |= episodes["steps"] >= self._time_limit
             episodes["done"] |= episodes["truncated"]
         done = episodes["done"].copy()
-        infos = (
-            {"is_success": episodes["success"].copy(), "_is_success": done} if done.any() else {}
-        )
+        success = episodes["success"].copy()
+        infos = {"is_success": success, "_is_success": done} if done.any() else {}
         flags = episodes["terminated"].copy(), episodes["truncated"].copy()
         return self._observe(), episodes["reward"].copy(), *flags, infos
 

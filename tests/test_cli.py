@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from agents import Demonstrations
+from agents import Demonstrations, load_agent
 from agents.planners import PLANNERS
 from gridnav_env.layouts import LAYOUTS
 from tests.test_maps import TEXT, YAML, write
@@ -36,12 +36,13 @@ def test_help_lists_every_name(text, names):
 
 
 def test_the_main_job(gridnav, tmp_path):
-    rules = "--size", 7, 9, "--moves", 4
+    rules = "--size", 7, 9, "--moves", 4, "--layout", "scatter"
     assert gridnav("dataset", "--maps", 100, *rules)[0] == 0
     assert Demonstrations.load("demonstrations.npz").maps.shape == (100, 2, 7, 9)
     assert gridnav("dataset", "--maps", 5)[0] == 2
     code, out, err = gridnav("train", "--demos", "demonstrations.npz", "--steps", 1000)
     assert code == 0 and "held-out action error" in out and "imitating" in err
+    assert load_agent("runs/vin-ppo-1").settings.layout == "scatter"
     code, out, _ = gridnav("eval", "runs/vin-ppo-1", "--json", "--episodes", 50)
     scores = json.loads(out)
     assert scores["episodes"] == 50 and 0.8 < scores["intervals"]["success"][0] < scores["success"]
@@ -49,6 +50,17 @@ def test_the_main_job(gridnav, tmp_path):
     with Image.open(tmp_path / "a.gif") as gif:
         assert gif.n_frames > 4 and gif.width > 3 * 500
     assert gridnav("train", "--out", "runs/vin-ppo-1")[0] == 2
+
+
+def test_test_maps_are_never_imitated(gridnav):
+    gridnav("dataset", "--maps", 5, "--split", "test")
+    assert "held out" in gridnav("train", "--demos", "demonstrations.npz")[2]
+
+
+def test_scores_from_the_train_split_say_so(gridnav, tmp_path):
+    write(tmp_path / "a.txt", ".S")
+    code, out, _ = gridnav("train", "--map", "a.txt", "--algo", "none", "--imitation-steps", 2)
+    assert code == 0 and "these scores are on train tasks" in out
 
 
 def test_plan(gridnav, tmp_path):

@@ -67,6 +67,8 @@ def test_named_experiments_load(tmp_path, name):
         (("seeds = 2", "seed = 2"), "got 'seed'"),
         (("[7, 9]", "7"), "values must be a list"),
         (("[7, 9]", "[7, 1]"), "size must be"),
+        (("[7, 9]", "[7, 7]"), "values must differ"),
+        (("size = 7", "size = 7\nplanner = 'cnn'"), "only at the size"),
         (("[7, 9]", "[7"), "not readable as TOML"),
     ],
 )

@@ -103,6 +103,7 @@ def test_trpo_moves_the_planner(planner):
 def test_maskable_ppo_never_collides(build):
     model = MaskablePPO("MlpPolicy", build(), n_steps=128, n_epochs=1, seed=0).learn(128)
     assert model.rollout_buffer.rewards.min() > -1
+    assert evaluate(model, episodes=20).collision == 0
 
 
 def test_an_mlp_learns_one_map():

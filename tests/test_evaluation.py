@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
 
-from agents import GridNavVecEnv, evaluate, load_agent, plan_route
+from agents import GridNavVecEnv, VINPolicy, evaluate, load_agent, plan_route
 from agents.routes import NoRouteError
 from agents.scores import Estimate
 from tests.test_maps import MOVINGAI, SCENARIO, write, write_paper_file
@@ -39,6 +40,16 @@ def test_scores_by_hand(actions, expected):
     assert {name: scores.to_json()[name] for name in expected} == pytest.approx(expected)
 
 
+def test_the_optimum_is_a_crash_where_no_walk_pays():
+    scores = evaluate("converged", map=np.zeros((1, 300)), start=(0, 0), goal=(0, 299), episodes=1)
+    assert scores.optimal_return == pytest.approx(-1 - 0.01 * 256 / 300)
+
+
+def test_a_sampling_agent_scores_the_same_twice():
+    policy = PPO(VINPolicy, make(size=6)).policy
+    assert evaluate(policy, deterministic=False) == evaluate(policy, deterministic=False)
+
+
 def test_intervals():
     rate, mean = Estimate.rate(np.ones(100, bool)), Estimate.mean(np.array([1.0, 2, 3]))
     assert (rate, rate.low, rate.high) == pytest.approx((1, 0.963, 1), abs=1e-3)
@@ -70,6 +81,8 @@ def test_the_papers_rules_apply_to_its_files(tmp_path):
     walls = np.zeros((5, 5), bool)
     walls[1, 1] = True
     path = write_paper_file(tmp_path / "a.mat", walls, [(1, 0), (0, 1), (0, 2)])
+    with pytest.warns(UserWarning, match="learned with corner_cutting=False"):
+        evaluate("vin", tasks=path)
     assert evaluate(Script(NE, E), tasks=path).shortest == 1
     assert evaluate(Script(NE, W, E, E), tasks=path).success == 1
     assert evaluate(Script(N, E, W, E, E), tasks=path).timeout == 1

@@ -56,7 +56,14 @@ def test_mazes_are_trees_and_rooms_are_connected(size):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"size": 8}, {"size": (9, 14)}, {"size": 15, "layout": "mixed"}]
+    "settings",
+    [
+        {"size": 8},
+        {"size": 9, "layout": "maze"},
+        {"size": 6, "layout": "scatter"},
+        {"size": (9, 14)},
+        {"size": 15, "layout": "mixed"},
+    ],
 )
 def test_splits_keep_rotations_and_mirrors_together(settings):
     for split in SPLITS:

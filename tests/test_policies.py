@@ -127,6 +127,7 @@ def test_greedy_q_value_is_the_planners_move():
         (lambda: policy_for(iterations=0), "iterations must be"),
         (lambda: policy_for(init="zero"), "init must be one of"),
         (lambda: policy_for().predict(np.zeros(264)), "do not flatten"),
+        (lambda: policy_for().predict(observations(1) * 0.9), "do not scale"),
         (lambda: policy_for().predict(make().reset()), "pass the observation"),
         (lambda: policy_for("cnn").predict(make().reset()[0]), "only at the size it learned"),
     ],

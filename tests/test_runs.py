@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 import torch
 
@@ -25,7 +26,7 @@ def weights(folder):
 
 
 def test_a_run_leaves_its_folder_and_is_repeatable(tmp_path):
-    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+    for name, seed in (("a", 1), ("b", np.int64(1)), ("c", 2)):
         train(RunConfig(**QUICK, seed=seed), tmp_path / name)
     names = {path.name for path in (tmp_path / "a").iterdir()}
     assert names >= {"run.json", "metrics.csv", "agent.safetensors", "curve.png", "scores.json"}
@@ -108,10 +109,10 @@ def test_no_run_overwrites_or_shares_a_folder(tmp_path):
         train(RunConfig(**QUICK), tmp_path / "run")
 
 
-@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+@pytest.mark.parametrize("algo", ["ppo", "dqn", "recurrent"])
 def test_a_diverged_run_keeps_its_last_good_agent(tmp_path, algo):
     with pytest.raises(FloatingPointError, match=r"diverged.*last good agent"):
-        train(RunConfig(**QUICK, algo=algo, learning_rate=1e12), tmp_path)
+        train(RunConfig(**QUICK, algo=algo, learning_rate=1e30), tmp_path)
     torch.testing.assert_close(
         *(
             load_agent(tmp_path / f"{name}.safetensors").policy.state_dict()

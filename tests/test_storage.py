@@ -2,11 +2,12 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from stable_baselines3 import PPO
 
-from agents import Demonstrations, VINPolicy, evaluate, load_agent, pretrain, save_agent
+from agents import Demonstrations, VINPolicy, evaluate, load_agent, save_agent
 from agents.checkpoints import read_tensors, write_tensors
 from agents.planners import PLANNERS
 from tests.worlds import ROOM, make, observations
@@ -38,14 +39,13 @@ def test_an_agent_comes_back_whole(tmp_path, planner, algo):
     assert agent.settings.to_json() == model.get_env().settings.to_json()
 
 
-def test_the_rules_are_never_guessed(tmp_path):
-    model = PPO(VINPolicy, make(size=6, corner_cutting=True))
-    model.save(tmp_path / "fresh")
-    with pytest.raises(ValueError, match="rules that it learned under are unknown"):
-        save_agent(PPO.load(tmp_path / "fresh"), tmp_path)
-    pretrain(model, 1)
-    model.save(tmp_path / "taught")
-    assert load_agent(save_agent(PPO.load(tmp_path / "taught"), tmp_path)).settings.corner_cutting
+def test_the_rules_survive_sb3s_own_save(tmp_path):
+    env, options = make(size=6, corner_cutting=True, slip=0.2), {"iterations": np.int64(5)}
+    PPO(VINPolicy, env, policy_kwargs=options).save(tmp_path / "model")
+    agent = load_agent(save_agent(PPO.load(tmp_path / "model"), tmp_path))
+    assert agent.settings.to_json() == env.unwrapped.settings.to_json()
+    with pytest.raises(ValueError, match=r"use PPO\.load"):
+        load_agent(tmp_path / "model.zip")
 
 
 def test_loading_leaves_the_random_state_alone():

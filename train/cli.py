@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import metadata
 from typing import Any, NoReturn
@@ -28,9 +29,7 @@ class _Parser(argparse.ArgumentParser):
 def _add_rules(parser: Any) -> None:
     add = parser.add_argument
     add("--moves", type=int, help="8 (default) or 4")
-    add(
-        "--corner-cutting", action=argparse.BooleanOptionalAction, help="let diagonals pass corners"
-    )
+    add("--corner-cutting", action=argparse.BooleanOptionalAction, help="diagonals pass corners")
 
 
 def _add_env(parser: argparse.ArgumentParser, note: str | None = None) -> None:
@@ -65,9 +64,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     add("--no-pretrain", dest="pretrain", action="store_false", help="skip imitation")
     add("--no-baseline", dest="baseline", action="store_false", help="REINFORCE without a baseline")
     add("--init", help="aligned (default), or random: no hint about where moves lead")
-    add(
-        "--no-symmetry", dest="symmetric", action="store_false", help="share no weights among turns"
-    )
+    add("--no-symmetry", dest="symmetric", action="store_false", help="turns share no weights")
     add("--iterations", type=int, metavar="K", help="steps of value iteration")
     add("--demos", metavar="FILE", help="imitate these demonstrations instead of the expert")
     add("--epochs", type=int, metavar="N", help="passes over the demonstrations (default 30)")
@@ -102,9 +99,7 @@ def _add_render(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_play(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--record", metavar="FILE", help="save the episodes that reach the goal, as .npz"
-    )
+    parser.add_argument("--record", metavar="FILE", help="save successful episodes, as .npz")
     parser.add_argument("--seed", type=int, metavar="N", help="default: a new one each time")
     _add_env(parser)
 
@@ -178,6 +173,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # OpenMP's idle threads spin for milliseconds, which starves runs that go side by side.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     os.environ.setdefault("KMP_BLOCKTIME", "0")
+    warnings.formatwarning = lambda message, *_, **__: f"gridnav: {message}\n"
     try:
         from train.commands import COMMANDS
 

@@ -63,13 +63,19 @@ def _train(flags: Flags) -> int:
     else:
         if "demos" in flags:  # Their rules are the defaults.
             data = Demonstrations.load(flags["demos"])
-            size = {} if "map" in env else {"size": data.maps.shape[2:]}
-            env = {"moves": data.moves, "corner_cutting": data.corner_cutting} | size | env
+            maps = {"size": data.maps.shape[2:], "layout": data.layout or "obstacles"}
+            env = (
+                {"moves": data.moves, "corner_cutting": data.corner_cutting}
+                | ({} if "map" in env else maps)
+                | env
+            )
         config = RunConfig(**flags, env=env, options=options)
         name = "-".join(filter(None, (config.planner, config.algo)))
         fresh = (_RUNS / f"{name}-{number}" for number in itertools.count(1))
         folder = Path(out or next(path for path in fresh if not path.exists()))
     result = train(config, folder, resume, progress=True)
+    if result.split != "test":
+        print(f"This map has no test goal in reach, so these scores are on {result.split} tasks.")
     print(result.scores)
     if result.held_out_error is not None:
         print(f"held-out action error {result.held_out_error:.2%}")
@@ -100,9 +106,8 @@ def _render(flags: Flags) -> int:
         frames = pictures.episode_frames(agent, seed, last_only=True, **env)
     else:
         frames, settings = [], agent.world(**env)
-        one_task = settings.cells > 128**2 or (
-            settings.map is not None and settings.start and settings.goal
-        )
+        fixed = settings.map is not None and settings.start and settings.goal
+        one_task = fixed or settings.cells > 128**2
         for task in range(seed, seed + (episodes or (1 if one_task else 4))):
             episode = pictures.episode_frames(agent, task, **env)
             frames += episode + episode[-1:] * 6
@@ -152,9 +157,8 @@ def _plan(flags: Flags) -> int:
     if "out" in flags:
         panels = pictures.Panels(agent, route.scene.planes, grid.walls)
         pictures.save_frames([panels.over_values(route.scene)], flags["out"])
-    print(
-        describe(route.path, route.length, grid.frame if world else None, flags.get("json", False))
-    )
+    frame = grid.frame if world else None
+    print(describe(route.path, route.length, frame, flags.get("json", False)))
     return 0
 
 
@@ -164,9 +168,7 @@ def _dataset(flags: Flags) -> int:
     path, env = _new_file(flags.pop("out", "demonstrations.npz")), _take_env(flags)
     data = expert_demonstrations(**flags, **env, progress=True)
     data.save(path)
-    print(
-        f"{path}: {len(data.maps)} maps, {len(data.episode_map)} routes, {len(data.actions)} steps"
-    )
+    print(f"{path}: {len(data.episode_map)} routes on {len(data.maps)} maps")
     return 0
 
 

@@ -63,9 +63,8 @@ def compare(
                 if isinstance(outcome, BaseException):
                     failures.append(f"{job.variant}, seed {job.config['seed']}: {outcome!r}")
                 else:
-                    write_json(
-                        saved(job), {"format": FORMAT, "config": job.config, "rows": outcome}
-                    )
+                    record = {"format": FORMAT, "config": job.config, "rows": outcome}
+                    write_json(saved(job), record)
         files = [saved(job) for job in experiment.jobs if saved(job).exists()]
         rows = [row for file in files for row in read_json(file, "comparison", FORMAT)["rows"]]
         table = _report(experiment, rows, folder)

@@ -1,7 +1,10 @@
 """What a run is asked to do."""
 
 import dataclasses
+import os
 from typing import Any, Self
+
+import numpy as np
 
 from agents.planners import planner_options
 from gridnav_env import checks
@@ -10,6 +13,15 @@ from gridnav_env.tabular import require_one_task
 from train.recipes import RECIPES
 
 _DEVICES = "auto", "cpu", "cuda"
+
+
+def _plain(value: Any) -> Any:
+    """numpy's numbers and paths as the plain data that JSON holds."""
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, np.generic):
+        return value.item()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +61,8 @@ class RunConfig:
     env: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        for name in vars(self).keys() - {"env"}:
+            object.__setattr__(self, name, _plain(getattr(self, name)))
         recipe = RECIPES[checks.one_of("algo", self.algo, RECIPES)]
         checks.one_of("device", self.device, _DEVICES)
         checks.whole("seed", self.seed, 0, 2**31 - 1)
@@ -80,6 +94,7 @@ class RunConfig:
     def _refuse_unused(self) -> None:
         imitation = self.demos, self.imitation_steps, self.imitation_seconds
         conflicts = {
+            "give the length of imitation in steps or in seconds, not both": all(imitation[1:]),
             "algo none without pretraining would learn nothing; drop one of the two": (
                 self.algo == "none" and not self.pretrain
             ),

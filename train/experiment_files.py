@@ -7,16 +7,19 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from agents import evaluate
 from agents.planners import planner_options
 from gridnav_env import checks
 from gridnav_env.maps.files import decoding, reading
-from gridnav_env.maps.task_files import read_tasks
 from gridnav_env.settings import Settings
 from train.config import RunConfig
 from train.recipes import build_model
 
 NAMED = {path.stem: path for path in sorted(Path(__file__).with_name("experiments").glob("*.toml"))}
 METRICS = "success", "shortest", "expected_return", "regret", "gap_closed", "held_out_error"
+Tests = list[tuple[Any, dict[str, Any]]]
+
+_TOP_KEYS = "title", "seeds", "metrics", "x", "values", "common", "variants"
 _MAX_JOBS = 10_000
 _ENV_KEYS = set(Settings.__dataclass_fields__)
 _RUN_KEYS = set(RunConfig.__dataclass_fields__) - {"options", "env", "seed"}
@@ -37,7 +40,7 @@ class Job(NamedTuple):
     config: dict[str, Any]
     maps: int | None
     demos: str | None
-    tests: list[tuple[Any, dict[str, Any]]]
+    tests: Tests
 
     @property
     def key(self) -> str:
@@ -71,82 +74,69 @@ def load_experiment(source: str, seeds: int | None = None, data: Path | None = N
         with decoding("TOML"):
             table = tomllib.loads(text)
         for key in table:
-            checks.one_of(
-                "a key", key, ("title", "seeds", "metrics", "x", "values", "common", "variants")
-            )
-        x, metrics = table.get("x"), _typed("metrics", table.get("metrics", ["success"]), list)
-        values = [None] if x is None else _typed("values", table.get("values"), list)
-        if x is None and "values" in table:
-            raise ValueError("values need an x, the name of the setting that takes them")
-        base = {"seeds": table.get("seeds", 3)} | _typed(
-            "common", table.get("common", {"algo": "ppo"}), dict
-        )
-        folder = data or (Path() if source in NAMED else path.parent)
-        jobs: list[Job] = []
-        for name, own in _typed("variants", table.get("variants"), dict).items():
-            keys = (
-                base
-                | _typed(f"variants.{name}", own, dict)
-                | ({} if seeds is None else {"seeds": seeds})
-            )
-            count = checks.whole(
-                "seeds", keys.pop("seeds"), 1, (_MAX_JOBS - len(jobs)) // len(values)
-            )
-            try:
-                jobs += _jobs(name, keys, x and _typed("x", x, str), values, count, folder)
-            except (TypeError, ValueError) as error:
-                raise ValueError(f"variant {name!r}: {error}") from error
+            checks.one_of("a key", key, _TOP_KEYS)
+        metrics = _entry(table, "metrics", list, ["success"])
         metrics = [checks.one_of("a metric", metric, METRICS) for metric in metrics]
-        return Experiment(str(table.get("title", path.stem)), x, metrics, jobs)
+        folder = data or (Path() if source in NAMED else path.parent)
+        jobs = _all_jobs(table, seeds, folder)
+        return Experiment(_entry(table, "title", str, path.stem), table.get("x"), metrics, jobs)
 
 
-def _typed(name: str, value: Any, kind: type) -> Any:
-    if not isinstance(value, kind) or (not value and not name.startswith("variants.")):
+def _entry(table: dict[str, Any], key: str, kind: type, default: Any = None) -> Any:
+    """A key's value. Without a default, it must be there and not be empty."""
+    value = table.get(key, default)
+    if not isinstance(value, kind) or (default is None and not value):
         wanted = {"list": "a list", "dict": "a table", "str": "text"}[kind.__name__]
-        raise ValueError(f"{name} must be {wanted}, and not empty; got {value!r}")
+        raise ValueError(f"{key} must be {wanted} with something in it; got {value!r}")
     return value
 
 
-def _jobs(
-    name: str, keys: dict[str, Any], x: str | None, values: list[Any], seeds: int, folder: Path
-) -> list[Job]:
-    test = dict(keys.pop("test", {}))
-    if x is not None and x.startswith("test."):  # One agent, scored at every value.
-        runs = [(keys, [(value, test | {x.removeprefix("test."): value}) for value in values])]
-    else:
-        runs = [(keys | ({} if x is None else {x: value}), [(value, test)]) for value in values]
-    jobs = []
-    for run, tests in runs:
-        run = dict(run)
-        maps, demos = run.pop("maps", None), run.pop("demos", None)
-        config = _config(run, folder, demos and str(folder / demos), maps)
-        trained = Settings.from_json(config["env"])
-        packed = [(value, _pack_test(one, value, folder, trained)) for value, one in tests]
-        content = demos and _pack(folder / demos)
-        jobs += [Job(name, config | {"seed": seed}, maps, content, packed) for seed in range(seeds)]
+def _all_jobs(table: dict[str, Any], seeds: int | None, folder: Path) -> list[Job]:
+    x, values = None, [None]
+    if "x" in table or "values" in table:
+        x, values = _entry(table, "x", str), _entry(table, "values", list)
+    if len(set(map(str, values))) < len(values):
+        raise ValueError(f"values must differ from each other; got {values}")
+    common = {"seeds": table.get("seeds", 3)} | _entry(table, "common", dict, {})
+    variants, jobs = _entry(table, "variants", dict), list[Job]()
+    for name in variants:
+        keys = common | _entry(variants, name, dict, {})
+        own_seeds, room = keys.pop("seeds"), (_MAX_JOBS - len(jobs)) // len(values)
+        count = checks.whole("seeds", own_seeds if seeds is None else seeds, 1, room)
+        try:
+            for run, tests in _sweep(keys, x, values):
+                job = _job(name, run, tests, folder)
+                jobs += [job._replace(config=job.config | {"seed": seed}) for seed in range(count)]
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"variant {name!r}: {error}") from error
     return jobs
 
 
-def _config(
-    keys: dict[str, Any], folder: Path, demos: str | None, maps: int | None
-) -> dict[str, Any]:
-    """Sorts flat keys into the run's, the env's and the planner's."""
-    env = {key: keys.pop(key) for key in keys.keys() & _ENV_KEYS}
-    run = {key: keys.pop(key) for key in keys.keys() & _RUN_KEYS}
-    known = planner_options(run.get("planner", "vin"))
+def _sweep(keys: dict[str, Any], x: str | None, values: list[Any]) -> list[tuple[dict, Tests]]:
+    """A run for each value; or, if x is one of the test's, one run that is scored at each."""
+    test = dict(keys.pop("test", {}))
+    if x is not None and x.startswith("test."):
+        return [(keys, [(value, test | {x.removeprefix("test."): value}) for value in values])]
+    return [(keys | ({x: value} if x else {}), [(value, test)]) for value in values]
+
+
+def _job(name: str, keys: dict[str, Any], tests: Tests, folder: Path) -> Job:
+    """Sorts flat keys into the run's, the env's and the planner's, and tries each test out."""
+    options = planner_options(keys.get("planner", "vin")).keys()
     for key in keys:
-        checks.one_of(
-            "a setting", key, sorted({*_RUN_KEYS, *_ENV_KEYS, *known, "maps", "test", "seeds"})
-        )
+        checks.one_of("a setting", key, sorted({*_RUN_KEYS, *_ENV_KEYS, *options, "maps"}))
+    run, env, chosen = (
+        {key: keys[key] for key in keys.keys() & group} for group in (_RUN_KEYS, _ENV_KEYS, options)
+    )
     if isinstance(env.get("map"), str):
         env["map"] = folder / env["map"]
-    if maps is not None:
-        checks.whole("maps", maps, 1, 10**7)
-    config = RunConfig(
-        **run, demos="demonstrations.npz" if demos or maps else None, options=keys, env=env
-    )
-    build_model(config)  # It checks the planner's options.
-    return config.to_json()
+    maps = checks.whole("maps", keys["maps"], 1, 10**7) if "maps" in keys else None
+    demos = _pack(folder / run["demos"]) if "demos" in run else None
+    run["demos"] = "demonstrations.npz" if demos or maps else None
+    config = RunConfig(**run, options=chosen, env=env)
+    model = build_model(config)
+    packed = [(value, _tried(test, value, folder, model)) for value, test in tests]
+    return Job(name, config.to_json(), maps, demos, packed)
 
 
 def _pack(path: Path) -> str:
@@ -154,15 +144,19 @@ def _pack(path: Path) -> str:
         return base64.b64encode(file.read_bytes()).decode()
 
 
-def _pack_test(test: dict[str, Any], value: Any, folder: Path, trained: Settings) -> dict[str, Any]:
+def _tried(test: dict[str, Any], value: Any, folder: Path, model: Any) -> dict[str, Any]:
+    """Scores the untrained model on one task, so that a bad test fails before any training."""
     for key in test:
         checks.one_of("a key of test", key, sorted({*_ENV_KEYS, "episodes", "tasks"} - {"map"}))
-    trained.replace(**{key: test[key] for key in test.keys() & _ENV_KEYS})
+    checks.whole("episodes", test.get("episodes", 1), 1)
+    trial: dict[str, Any] = test | {"episodes": 1}
     if "tasks" not in test:
+        evaluate(model, **trial)
         return test
     path = folder / str(test["tasks"]).replace("{x}", str(value))
     if not path.exists():
         raise ValueError(f"its task file {path} does not exist; give its folder with --data")
     checks.one_of("the extension of test.tasks", path.suffix.lower(), (".mat",))
-    read_tasks(path)
+    trial["tasks"] = path
+    evaluate(model, **trial)
     return test | {"tasks": _pack(path)}

@@ -10,7 +10,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 from filelock import FileLock, Timeout
 from torch import Tensor
 
@@ -82,9 +81,8 @@ def write_config(folder: Path, config: RunConfig) -> None:
     """Records what the run was asked to do, and with which software."""
     versions = {name: metadata.version(name) for name in _PACKAGES}
     versions["python"] = platform.python_version()
-    write_json(
-        folder / RUN_FILE, {"format": FORMAT, "config": config.to_json(), "versions": versions}
-    )
+    record = {"format": FORMAT, "config": config.to_json(), "versions": versions}
+    write_json(folder / RUN_FILE, record)
 
 
 def read_config(folder: Path) -> RunConfig:
@@ -108,9 +106,7 @@ class Checkpoint(NamedTuple):
         if self.optimizer is not None:
             header["groups"] = self.optimizer["param_groups"]
             for index, moments in self.optimizer["state"].items():
-                tensors |= {
-                    f"{index}/{name}": torch.as_tensor(one) for name, one in moments.items()
-                }
+                tensors |= {f"{index}/{name}": moment for name, moment in moments.items()}
         write_tensors(folder / STATE_FILE, tensors, header)
 
     @classmethod

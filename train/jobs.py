@@ -30,7 +30,7 @@ def run_job(job: Job, threads: int) -> list[dict[str, Any]]:
             demos.write_bytes(base64.b64decode(job.demos))
         elif job.maps:
             expert_demonstrations(job.maps, seed=config.seed, **config.env).save(demos)
-        _, seconds, held_out_error = train(config, folder)
+        _, seconds, held_out_error, _ = train(config, folder)
         rows = []
         for x, test in job.tests:
             if "tasks" in test:

@@ -36,9 +36,8 @@ def prepare(
             "--world needs a ROS map, whose .yaml gives the scale; use rows and columns"
         )
     frame, radius = grid.frame if world else None, checks.number("radius", radius, 0)
-    walls = inflate(
-        grid.walls, min(radius / frame.resolution if frame else radius, checks.MAX_SIDE)
-    )
+    in_cells = radius / frame.resolution if frame else radius
+    walls = inflate(grid.walls, min(in_cells, checks.MAX_SIDE))
     cells = []
     for name, point, marked in (("start", start, grid.start), ("goal", goal, grid.goal)):
         if point is None and marked is None:

@@ -41,9 +41,8 @@ def _heat(values: np.ndarray, shown: np.ndarray, palette: str) -> np.ndarray:
     """
     levels, rank = np.unique(values[shown], return_inverse=True)
     colours = np.full((*values.shape, 3), INK, np.uint8)
-    colours[shown] = colormaps[palette](0.1 + 0.9 * rank / max(1, len(levels) - 1), bytes=True)[
-        :, :3
-    ]
+    brightness = 0.1 + 0.9 * rank / max(1, len(levels) - 1)
+    colours[shown] = colormaps[palette](brightness, bytes=True)[:, :3]
     return colours
 
 
@@ -79,9 +78,8 @@ class Panels:
         if hasattr(agent.policy, "inspect"):
             reward, value, scores = agent.policy.inspect(planes)
             free = planes[WALLS] == 0
-            value = np.where(
-                planes[GOAL], value[free].max(), value
-            )  # No move is made from the goal.
+            # No move is made from the goal, so its own value is never learned.
+            value = np.where(planes[GOAL], value[free].max(), value)
             colours = _heat(value, free, "viridis")
             if walls is not None:
                 colours[~free & ~walls] = _CLEARANCE

@@ -25,6 +25,7 @@ _STYLE: Any = {
     "grid.alpha": 0.3,
     "legend.frameon": False,
 }
+_SHARES = {"success": "success", "shortest": "shortest path"}
 _PHASES = {"imitation": "gradient steps", "reinforcement": "env steps"}
 
 
@@ -43,14 +44,11 @@ def learning_curve(metrics: list[dict[str, Any]], path: Path) -> None:
     for phase, (top, bottom) in zip(phases, grid.T, strict=True):
         rows = [row for row in metrics if row["phase"] == phase]
         steps = [row["step"] for row in rows]
-        for name, colour, marker in zip(("success", "shortest"), _COLOURS, _MARKERS, strict=False):
+        for name, colour, marker in zip(_SHARES, _COLOURS, _MARKERS, strict=False):
             shares = [100 * row[name] for row in rows]
-            top.plot(
-                steps, shares, color=colour, marker=marker, label=name.replace("est", "est path")
-            )
-        bottom.plot(
-            steps, [row["expected_return"] for row in rows], "o-", color=_COLOURS[0], label="agent"
-        )
+            top.plot(steps, shares, color=colour, marker=marker, label=_SHARES[name])
+        returns = [row["expected_return"] for row in rows]
+        bottom.plot(steps, returns, "o-", color=_COLOURS[0], label="agent")
         for name, line in (("optimal", "--"), ("teacher", ":")):
             if (level := rows[0][f"{name}_return"]) is not None:
                 bottom.axhline(level, color="0.3", linestyle=line, label=name)
@@ -64,9 +62,7 @@ def learning_curve(metrics: list[dict[str, Any]], path: Path) -> None:
 
 
 def _errors(estimates: Sequence[Estimate]) -> np.ndarray:
-    return np.nan_to_num(
-        [[one - one.low for one in estimates], [one.high - one for one in estimates]]
-    )
+    return np.nan_to_num([(one - one.low, one.high - one) for one in estimates]).T
 
 
 @mpl.rc_context(_STYLE)

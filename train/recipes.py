@@ -142,7 +142,7 @@ def build_model(config: "RunConfig") -> BaseAlgorithm:
     """The run's SB3 model on its envs, untrained."""
     recipe, settings = recipe_for(config), config.settings
     gamma, arguments = discount(recipe, settings), dict(recipe.arguments)
-    envs = int(np.clip(_BATCH_CELLS // settings.cells, 1, recipe.envs))
+    envs = settings.how_many(_BATCH_CELLS, recipe.envs)
     if "batch_size" in arguments:
         arguments["batch_size"] = arguments["batch_size"] * envs // recipe.envs
     if "buffer_size" in arguments:

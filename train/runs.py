@@ -38,11 +38,15 @@ _SAVE_SECONDS = 20
 
 
 class Result(NamedTuple):
-    """A run's scores on the test split, its training time, and ``pretrain``'s held-out error."""
+    """A run's scores, its training time, and ``pretrain``'s held-out error.
+
+    ``split`` is where the scores come from: ``"test"``, unless the map has no goal to spare for it.
+    """
 
     scores: Scores
     seconds: float
     held_out_error: float | None
+    split: str
 
 
 def train(
@@ -92,9 +96,8 @@ class Run:
         if config.pretrain:
             rate = config.learning_rate if config.algo == "none" else None
             steps, seconds = recipes.imitation_steps(config), config.imitation_seconds
-            self.course = Course(
-                self.model, steps, config.demos, config.epochs or 30, seconds, rate
-            )
+            epochs = config.epochs or 30
+            self.course = Course(self.model, steps, config.demos, epochs, seconds, rate)
         self.notes: dict[str, Any] = {
             "phase": "imitation" if config.pretrain else "reinforcement",
             "step": 0,
@@ -117,13 +120,15 @@ class Run:
             if self.notes["phase"] == "reinforcement":
                 self._reinforce()
         agent = load_agent(self.folder)
-        scores = evaluate(agent, **self._sample("test", 1000))
-        facts: dict[str, Any] = {
-            name: self.notes.get(name) for name in ("seconds", "held_out_error")
-        }
+        sample = self._sample("test", 1000)
+        scores = evaluate(agent, **sample)
+        result = Result(
+            scores, self.notes["seconds"], self.notes.get("held_out_error"), sample["split"]
+        )
+        facts = {name: getattr(result, name) for name in Result._fields[1:]}
         write_json(self.folder / SCORES_FILE, scores.to_json() | facts)
         self._draw(agent)
-        return Result(scores, **facts)
+        return result
 
     def _imitate(self) -> None:
         assert self.course is not None
@@ -184,9 +189,8 @@ class Run:
             losses.clear()
         self.model.logger.dump(notes["step"])
         notes["metrics"].append(row)
-        self._bar.set_postfix_str(
-            f"validation: {scores.success:.1%}, return {scores.expected_return:.3f}"
-        )
+        status = f"validation: {scores.success:.1%}, return {scores.expected_return:.3f}"
+        self._bar.set_postfix_str(status)
         # Imitation only improves, and a table is kept as it ends, to show what its method learns.
         competing = losses is None and not recipes.recipe_for(self.config).tabular
         if not competing or notes["best"] is None or scores.expected_return >= notes["best"]:
@@ -200,8 +204,8 @@ class Run:
             Simulator(self.agent.world(split=split))
         except ValueError:  # A tiny map, with too few goals to give this split one.
             split = "train"
-        count = int(np.clip(episodes * 32**2 // self.settings.cells, 10, episodes))
-        return {"split": split, "episodes": count, "max_distance": self.settings.max_distance}
+        count = self.settings.how_many(episodes * 32**2, episodes, least=10)
+        return {"split": split, "episodes": count}
 
     def _seconds(self) -> float:
         return round(self.notes["seconds"] + time.perf_counter() - self._clock, 2)
@@ -242,7 +246,10 @@ class Run:
     def _watching_for_divergence(self) -> Iterator[None]:
         try:
             yield
-        except FloatingPointError as error:
+        except (FloatingPointError, ValueError) as error:
+            # torch's distributions, which the recurrent agent uses, report NaN in this way.
+            if isinstance(error, ValueError) and "found invalid values" not in str(error):
+                raise
             kept = self.folder / AGENT_FILE
             outcome = f"the last good agent is {kept}" if kept.exists() else "no agent was good yet"
             raise FloatingPointError(
@@ -255,6 +262,5 @@ class Run:
 
         plots.learning_curve(self.notes["metrics"], self.folder / "curve.png")
         if recipes.recipe_for(self.config).tabular:
-            pictures.save_frames(
-                pictures.episode_frames(agent, last_only=True), self.folder / "table.png"
-            )
+            frames = pictures.episode_frames(agent, last_only=True)
+            pictures.save_frames(frames, self.folder / "table.png")

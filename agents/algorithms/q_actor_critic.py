@@ -51,9 +51,8 @@ class QActorCritic(BatchedAlgorithm):
 
     def loss(self, batch: Step) -> Tensor:
         with torch.no_grad():
-            next_q = self._chosen(
-                self.policy.network(batch.next_observations)[1], batch.next_actions
-            )
+            _, ahead = self.policy.network(batch.next_observations)
+            next_q = self._chosen(ahead, batch.next_actions)
         logits, q = self.policy.network(batch.observations)
         rewards, terminated = self._tensor(batch.rewards), self._tensor(batch.terminated)
         critic = sarsa_loss(self._chosen(q, batch.actions), rewards, next_q, terminated, self.gamma)

@@ -80,9 +80,8 @@ class REINFORCE(StepwiseAlgorithm):
 
     def _learn(self, step: Step) -> bool:
         wanted = (self._finished >= 0) & (self._finished < self.n_episodes)
-        self._steps.append(
-            (step.observations[wanted], step.actions, step.rewards, step.done, wanted)
-        )
+        kept = step.observations[wanted]
+        self._steps.append((kept, step.actions, step.rewards, step.done, wanted))
         self._finished += step.done
         if self._finished.min() < self.n_episodes:
             return False

@@ -95,11 +95,9 @@ class _Tabular(EpsilonGreedy):
         table, rate = self.policy.table, self.lr_schedule(self._current_progress_remaining)
         onward = self._onward(table[agent_cells(step.next_observations)], step.next_actions)
         targets = td_target(step.rewards, onward, step.terminated, self.gamma)
-        cells = agent_cells(step.observations).tolist()
+        cells, actions = agent_cells(step.observations).tolist(), step.actions.tolist()
         # One at a time, since two envs may have made the same move.
-        for cell, action, target in zip(
-            cells, step.actions.tolist(), targets.tolist(), strict=True
-        ):
+        for cell, action, target in zip(cells, actions, targets.tolist(), strict=True):
             table[cell, action] += rate * (target - table[cell, action])
         return True
 

@@ -38,9 +38,8 @@ def distinct_patches(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 lower = np.int64(cells[row + 1, col]) | np.int64(cells[row + 2, col]) << planes
                 columns[col] = cells[row, col] | lower << planes
             for col in range(cols):
-                code = (
-                    columns[col] | columns[col + 1] << 3 * planes | columns[col + 2] << 6 * planes
-                )
+                right = columns[col + 1] | columns[col + 2] << 3 * planes
+                code = columns[col] | right << 3 * planes
                 slot = (np.uint64(code) * INCREMENT) >> np.uint64(64 - bits)
                 while slots[slot] and codes[np.uint32(slots[slot])] != code:
                     slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
@@ -53,7 +52,6 @@ def distinct_patches(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for kind in range(found):
         for plane in range(planes):
             for tap in range(9):
-                patches[kind, plane, tap] = (
-                    codes[kind + 1] >> (tap % 3 * 3 + tap // 3) * planes + plane & 1
-                )
+                bit = (tap % 3 * 3 + tap // 3) * planes + plane
+                patches[kind, plane, tap] = (codes[kind + 1] >> bit) & 1
     return patches, kinds

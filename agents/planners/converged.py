@@ -51,10 +51,9 @@ class Converged(Planner):
         barrier = self.barrier_net.on_patches(patches)
         toll = self.base_toll() + (self.toll_net.on_patches(patches) if local else 0)
         # The bounds keep every cost positive, so that no route loops, and below ``BEYOND``.
-        parts = (
-            part.clamp(_NEGLIGIBLE, _IMPASSABLE + 5).exp().double() for part in (toll, barrier)
-        )
-        return torch.add(*parts), barrier, kinds
+        bounds = _NEGLIGIBLE, _IMPASSABLE + 5
+        costs = toll.clamp(*bounds).exp().double() + barrier.clamp(*bounds).exp().double()
+        return costs, barrier, kinds
 
     @staticmethod
     def _plan(costs: Tensor, kinds: np.ndarray, cells: np.ndarray) -> Tensor:

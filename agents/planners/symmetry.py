@@ -33,9 +33,8 @@ TAPS = _permutations(np.indices((3, 3)).reshape(2, 9).T[..., None] - 1)
 
 def per_move(moves: int, size: int) -> np.ndarray:
     """Entries in sets of one for each move. Those left over stay fixed."""
-    sets = [
-        _permutations(offsets(moves)[..., None]) + at for at in range(0, size - moves + 1, moves)
-    ]
+    one_set = _permutations(offsets(moves)[..., None])
+    sets = [one_set + start for start in range(0, size - moves + 1, moves)]
     return np.hstack([*sets, fixed(size)[:, moves * len(sets) :]])
 
 
@@ -63,9 +62,8 @@ class Shared(nn.Module):
         super().__init__()
         entries = np.arange(initial.numel()).reshape(initial.shape)
         images = [entries[np.ix_(*(axis[turn] for axis in axes))] for turn in range(8)]
-        kept, index = np.unique(
-            np.min(images, axis=0) if symmetric else entries, return_inverse=True
-        )
+        owners = np.min(images, axis=0) if symmetric else entries
+        kept, index = np.unique(owners, return_inverse=True)
         self.free = nn.Parameter(initial.flatten()[kept] / pace)
         self.register_buffer("index", torch.from_numpy(index.ravel()), persistent=False)
         self.shape, self.pace = initial.shape, pace

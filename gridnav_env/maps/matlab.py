@@ -32,7 +32,8 @@ def read_variables(path: Path) -> dict[str, Any]:
     data = memoryview(path.read_bytes())
     if data[124:128] != b"\x00\x01IM":
         raise ValueError("it is not little-endian level 5; save it from MATLAB with -v7")
-    variables, room = {}, MAX_FILE_BYTES
+    variables: dict[str, Any] = {}
+    room = MAX_FILE_BYTES
     for kind, body in _elements(data[128:]):
         if kind == _COMPRESSED:
             unpacked = zlib.decompressobj().decompress(body, room + 1)

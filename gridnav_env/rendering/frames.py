@@ -67,9 +67,8 @@ def draw_scene(scene: Scene, backdrop: np.ndarray | None = None) -> np.ndarray:
     if len(points) > 1:
         if backdrop is not None:
             pygame.draw.lines(surface, PAPER, False, points, round(mark / 6) + 2)
-        pygame.draw.lines(
-            surface, ROUTE if backdrop is None else AGENT_MARK, False, points, round(mark / 6)
-        )
+        colour = ROUTE if backdrop is None else AGENT_MARK
+        pygame.draw.lines(surface, colour, False, points, round(mark / 6))
     row, col = locate(scene.planes[GOAL]).tolist()
     marks = ("start", points[0]), ("goal", ((col + 0.5) * size, (row + 0.5) * size))
     for name, centre in (*marks, ("crash" if scene.crashed else "agent", points[-1])):

@@ -50,9 +50,8 @@ class Window:
             if unseen and "SDL_VIDEODRIVER" not in os.environ:
                 raise pygame.error("no display found")
             largest = pygame.Rect((0, 0), _LARGEST)
-            window = pygame.Window(
-                self._title, (area if largest.contains(area) else area.fit(largest)).size
-            )
+            fitted = area if largest.contains(area) else area.fit(largest)
+            window = pygame.Window(self._title, fitted.size)
         except pygame.error as error:
             raise OSError(
                 f"cannot open a window ({error}); write a file with --out, or use "
