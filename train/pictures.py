@@ -34,14 +34,18 @@ _MARGIN, _TITLE = 16, 40
 _MOST_FRAMES, _MOST_PIXELS = 60, 2**26
 
 
-def _heat(values: np.ndarray, shown: np.ndarray, palette: str) -> np.ndarray:
+def _heat(values: np.ndarray, shown: np.ndarray, palette: str, by_rank: float) -> np.ndarray:
     """Colours (H, W, 3) that are brighter where the values are higher.
 
-    They go by rank, because a planner's units are its own and a few values can dwarf the rest.
+    They go ``by_rank`` in part or whole, because a planner's units are its own and a few values
+    can dwarf the rest.
     """
     levels, rank = np.unique(values[shown], return_inverse=True)
     colours = np.full((*values.shape, 3), INK, np.uint8)
-    brightness = 0.1 + 0.9 * rank / max(1, len(levels) - 1)
+    linear = (levels - levels[0]) / (np.ptp(levels) or 1)
+    brightness = (
+        0.1 + 0.9 * (by_rank * np.linspace(0, 1, len(levels)) + (1 - by_rank) * linear)[rank]
+    )
     colours[shown] = colormaps[palette](brightness, bytes=True)[:, :3]
     return colours
 
@@ -80,7 +84,7 @@ class Panels:
             free = planes[WALLS] == 0
             # No move is made from the goal, so its own value is never learned.
             value = np.where(planes[GOAL], value[free].max(), value)
-            colours = _heat(value, free, "viridis")
+            colours = _heat(value, free, "viridis", by_rank=1)
             if walls is not None:
                 colours[~free & ~walls] = _CLEARANCE
             self._value = paint(colours)
@@ -88,7 +92,7 @@ class Panels:
             if getattr(agent.policy, "one_task", False):  # A Q-table's values are returns.
                 _draw_numbers(self._value, value, free & (planes[GOAL] == 0))
             if reward is not None:
-                self._reward = paint(_heat(reward, np.ones_like(free), "cividis"))
+                self._reward = paint(_heat(reward, np.ones_like(free), "cividis", by_rank=0.3))
 
     def over_values(self, scene: Scene) -> np.ndarray:
         """The route over the value map, or over the ground for an agent that has none."""
