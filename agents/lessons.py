@@ -8,6 +8,7 @@ from agents.demonstrations import Demonstrations
 from agents.planners.base import Lesson, Schooling
 from agents.plans import without_agent
 from gridnav_env.expert import solve
+from gridnav_env.grid import GOAL
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
 
@@ -52,7 +53,8 @@ class ExpertTeacher:
         (cells,) = np.nonzero((distance > 0) & (distance < np.inf))
         if self._schooling.cells is not None:
             cells = rng.choice(cells, self._schooling.cells * len(simulator.planes))
-        return Lesson(without_agent(simulator.planes), cells, optimal[cells], distance[cells])
+        maps, ends = without_agent(simulator.planes), np.flatnonzero(distance == 0)
+        return Lesson(maps, cells, optimal[cells], distance[cells], ends)
 
 
 class RecordedTeacher:
@@ -97,4 +99,5 @@ class RecordedTeacher:
         steps, slots = np.concatenate(parts), np.repeat(range(len(parts)), list(map(len, parts)))
         right = np.eye(data.moves, dtype=bool)[data.actions[steps]]
         cells = slots * area + self._cells[steps] % area
-        return Lesson(data.maps[chosen], cells, right, self._remaining[steps])
+        maps = data.maps[chosen]
+        return Lesson(maps, cells, right, self._remaining[steps], np.flatnonzero(maps[:, GOAL]))

@@ -58,7 +58,7 @@ def test_test_maps_are_never_imitated(gridnav):
 
 
 def test_scores_from_the_train_split_say_so(gridnav, tmp_path):
-    write(tmp_path / "a.txt", ".S")
+    write(tmp_path / "a.txt", "S.")
     code, out, _ = gridnav("train", "--map", "a.txt", "--algo", "none", "--imitation-steps", 2)
     assert code == 0 and "these scores are on train tasks" in out
 

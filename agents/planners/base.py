@@ -44,12 +44,14 @@ class Lesson(NamedTuple):
         cells: Flat indices into (B, H, W), shape (N,).
         right: The moves that count as right, (N, A) bool.
         distance: The length of the teacher's route from each cell, (N,); NaN if unknown.
+        ends: Where the teacher stops on each map, as flat indices, (B,).
     """
 
     maps: np.ndarray
     cells: np.ndarray
     right: np.ndarray
     distance: np.ndarray
+    ends: np.ndarray
 
 
 class Planner(nn.Module):

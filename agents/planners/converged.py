@@ -12,7 +12,7 @@ from gridnav_env import checks
 
 _NEGLIGIBLE, _IMPASSABLE = -14.0, 20.0
 """Log costs: too small to change a route, and more than any detour within the limits on maps."""
-_PESSIMISM = 0.003
+_PESSIMISM = 0.02
 """A move stays open if the teacher makes it at more than this share of a patch's cells."""
 
 
@@ -73,15 +73,21 @@ class Converged(Planner):
         """
         costs, barrier, kinds = self._costs(lesson.maps, local=False)
         plan = self._plan(costs, kinds, lesson.cells)
+        kinds = kinds.ravel()
         target = self.tensor(np.log1p(lesson.distance))
         regression = (plan[:, -1] + target)[~target.isnan()].square().sum() / len(target)
+        # Where the teacher stops, its route has no length left. Without this, "stop anywhere, at
+        # the mean distance" is a local optimum.
+        regression += costs[kinds[lesson.ends], -1].log1p().square().mean().float()
+
         cell, move = lesson.right.nonzero()
-        made = kinds.ravel()[lesson.cells[cell]] * barrier.shape[1] + move
-        taken = self.tensor(np.bincount(made, minlength=barrier.numel())).view_as(barrier)
-        seen = self.tensor(np.bincount(kinds.ravel()))[:, None]
-        raised = _PESSIMISM * seen * (_IMPASSABLE - barrier).relu()
-        lowered = taken * (barrier - _NEGLIGIBLE).relu()
-        return plan, 3 * regression + 0.1 * (raised + lowered).sum() / kinds.size
+        taken = np.zeros(barrier.shape)
+        np.add.at(taken, (kinds[lesson.cells[cell]], move), 1)
+        np.add.at(taken, (kinds[lesson.ends], -1), 1)
+        raised = _PESSIMISM * (_IMPASSABLE - barrier).relu()
+        lowered = self.tensor(taken / np.bincount(kinds)[:, None]) * (barrier - _NEGLIGIBLE).relu()
+        # A mean over patches rather than cells, so that the rare ones are learned as well.
+        return plan, 3 * regression + 0.1 * (raised + lowered).sum(dim=1).mean()
 
     def reward_map(self, maps: np.ndarray) -> Tensor:
         costs, _, kinds = self._costs(maps)
