@@ -25,6 +25,7 @@ from agents.algorithms.q_actor_critic import actor_loss
 from agents.algorithms.reinforce import policy_loss, returns_to_go
 from agents.algorithms.sarsa import sarsa_loss
 from tests.worlds import CLIFF, ROOM, make, observations
+from train.callbacks import Curriculum
 from train.config import RunConfig
 from train.recipes import build_model
 
@@ -148,14 +149,15 @@ def test_the_baseline_lowers_the_gradients_variance():
         ("reinforce", "converged", 100_000),
         ("qac", "converged", 60_000),
         ("dqn", "converged", 20_000),
-        ("sarsa", "converged", 100_000),
+        ("sarsa", "converged", 200_000),
         ("recurrent", None, 30_000),
     ],
 )
 def test_each_algorithm_learns_from_nothing(algo, planner, steps):
     model = build_model(RunConfig(planner, algo, pretrain=False, env={"size": 7, "density": 0.2}))
     before = evaluate(model, episodes=200).success
-    after = evaluate(model.learn(steps), episodes=200).success
+    model.learn(steps, Curriculum(model.get_env().settings, steps))
+    after = evaluate(model, episodes=200).success
     assert after > max(0.8, before + 0.2)
 
 

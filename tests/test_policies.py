@@ -125,6 +125,7 @@ def test_greedy_q_value_is_the_planners_move():
             "converged planner has no option 'iterations'",
         ),
         (lambda: policy_for(iterations=0), "iterations must be"),
+        (lambda: policy_for(env=make(size=700)), "use the converged planner"),
         (lambda: policy_for(init="zero"), "init must be one of"),
         (lambda: policy_for().predict(np.zeros(264)), "do not flatten"),
         (lambda: policy_for().predict(observations(1) * 0.9), "do not scale"),

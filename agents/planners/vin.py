@@ -15,6 +15,8 @@ from gridnav_env import checks
 from gridnav_env.grid import WALLS, offsets
 
 _DISCOUNT = 0.97
+_MAX_HISTORY = 2**29
+"""The backward pass keeps eight bytes for each cell and step of a map."""
 
 
 class VIModule(nn.Module):
@@ -84,6 +86,11 @@ class VIN(Planner):
         super().__init__(shape, moves)
         if iterations is not None:
             checks.whole("iterations", iterations, 1, MAX_ITERATIONS)
+        if (iterations or shape[1] + shape[2]) * shape[1] * shape[2] > _MAX_HISTORY:
+            raise ValueError(
+                f"a VIN trains with at most {_MAX_HISTORY:,} cells × iterations, and a size of "
+                f"{shape[1:]} is past that; lower one of them, or use the converged planner"
+            )
         self.iterations = iterations
         aligned = checks.one_of("init", init, ("aligned", "random")) == "aligned"
         checks.one_of("symmetric", symmetric, (False, True))
