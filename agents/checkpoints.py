@@ -72,14 +72,12 @@ def save_agent(model: Any, path: str | os.PathLike[str]) -> Path:
 def load_agent(source: str | os.PathLike[str], device: str = "cpu") -> Agent:
     """Loads a file of ``save_agent``'s, a run folder, or a shipped agent by name.
 
-    The names are ``"vin"`` and ``"converged"``. Write ``"./vin"`` for a folder of that name.
+    The names are ``"vin"`` and ``"converged"``. An agent of your own at such a path comes first.
     """
-    path = (
-        SHIPPED[source]
-        if isinstance(source, str) and source in SHIPPED
-        else Path(source).expanduser()
-    )
+    path = Path(source).expanduser()
     path = path / AGENT_FILE if path.is_dir() else path
+    if isinstance(source, str) and not path.exists():
+        path = SHIPPED.get(source, path)
     if not path.exists():
         raise FileNotFoundError(
             f"no agent at {path}; give a run folder, a saved agent, or one of {', '.join(SHIPPED)}"

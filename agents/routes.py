@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.agent import as_agent
+from agents.checkpoints import SHIPPED
 from agents.rollouts import cells_of, play
 from gridnav_env import checks
 from gridnav_env.expert import shortest
@@ -28,9 +29,7 @@ class NoRouteError(Exception):
         self.exists = exists
 
 
-def plan_route(
-    walls: Any, start: Cell, goal: Cell, agent: Any = "converged", **rules: Any
-) -> Route:
+def plan_route(walls: Any, start: Cell, goal: Cell, agent: Any = None, **rules: Any) -> Route:
     """Runs an agent from start to goal, on a floor that does not slip.
 
     The simulator checks every move, so a route never passes through a wall.
@@ -39,13 +38,13 @@ def plan_route(
         walls: A map's file, or a 2-D array with nonzero for walls.
         start: (row, col).
         goal: (row, col).
-        agent: As for ``evaluate``.
+        agent: As for ``evaluate``. By default the shipped converged agent.
         **rules: The env's arguments, where they differ from those that the agent learned in.
 
     Raises:
         NoRouteError: If no route exists, or the agent missed one.
     """
-    agent = as_agent(agent)
+    agent = as_agent(SHIPPED["converged"] if agent is None else agent)
     sure = {"slip": 0.0, "on_collision": "terminate", "max_steps": None}
     ends = (
         {"start": None, "goal": None}

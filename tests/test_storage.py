@@ -48,6 +48,12 @@ def test_the_rules_survive_sb3s_own_save(tmp_path):
         load_agent(tmp_path / "model.zip")
 
 
+def test_a_run_named_like_a_shipped_agent_is_not_mistaken_for_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_agent("converged", "vin")
+    assert load_agent("vin").policy.blueprint["planner"] == "converged"
+
+
 def test_loading_leaves_the_random_state_alone():
     state = torch.get_rng_state()
     load_agent("vin")

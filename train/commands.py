@@ -142,13 +142,14 @@ def _plan(flags: Flags) -> int:
     _spare_the_map(flags)
 
     from agents import load_agent, plan_route
+    from agents.checkpoints import SHIPPED
     from agents.routes import NoRouteError
 
     if "out" in flags:
         from train import pictures
 
         pictures.picture_format(flags["out"])
-    agent = load_agent(flags.get("agent", "converged"))
+    agent = load_agent(flags.get("agent", SHIPPED["converged"]))
     try:
         route = plan_route(*query, agent, **_take(flags, "moves", "corner_cutting"))
     except NoRouteError as error:
