@@ -13,6 +13,8 @@ from agents.ops.patches import MAX_PLANES
 from agents.planners import make_planner, planner_options
 from agents.plans import PlanMemory, plan
 
+_Q_SCALE = 0.1
+"""A detour costs a few hundredths of return, so a planner's outputs are scaled down for Q."""
 _LAYOUT = "0/1 planes of shape (3 or more, rows, cols): walls, goal, agent, then any others"
 
 
@@ -128,12 +130,12 @@ class QNetwork(Network):
 
     def __init__(self, shape: tuple[int, ...], moves: int, **options: Any) -> None:
         super().__init__(shape, moves, **options)
-        # A detour costs a few hundredths of return, so the logits must start that close.
-        self.planner.log_sharpness.data -= math.log(10)
+        self.planner.log_sharpness.data += math.log(_Q_SCALE)
 
     def values(self, plans: Tensor, seen: Tensor) -> Tensor:
         logits = self.planner.logits(plans)
-        return super().values(plans, seen) + logits - logits.amax(dim=1, keepdim=True)
+        q = super().values(plans, seen) + logits - logits.amax(dim=1, keepdim=True)
+        return q + _Q_SCALE * plans[:, -1:] if self.planner.value_is_free else q
 
     def forward(self, observations: Tensor) -> Tensor:
         """Q-values (B, A). Replayed maps seldom recur, so their plans are not remembered."""

@@ -68,6 +68,8 @@ class Planner(nn.Module):
     plans_whole_map: ClassVar[bool] = True
     """Whether reading every cell costs little more than reading one."""
     has_cpu_kernel: ClassVar[bool] = False
+    value_is_free: ClassVar[bool] = True
+    """Whether its value output has no part in planning, and so can learn returns for DQN."""
     any_size: ClassVar[bool] = True
     """Whether it takes maps of other sizes than it trained on."""
 

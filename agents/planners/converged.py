@@ -31,7 +31,7 @@ class Converged(Planner):
     """
 
     schooling = Schooling(steps=2500, rate=0.03, vary=True)
-    has_cpu_kernel = True
+    has_cpu_kernel, value_is_free = True, False
 
     def __init__(
         self, shape: tuple[int, int, int], moves: int, symmetric: bool = True, hidden: int = 64

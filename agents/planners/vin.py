@@ -69,7 +69,7 @@ class VIN(Planner):
     """
 
     schooling = Schooling(steps=3000, rate=0.02, maps=16, grow=True)
-    has_cpu_kernel = True
+    has_cpu_kernel, value_is_free = True, False
 
     def __init__(
         self,
