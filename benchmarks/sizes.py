@@ -59,7 +59,7 @@ def started(size: int, **settings: object) -> gym.Env:
 def learning(algo: str, size: int) -> float | None:
     if size > 64:
         return None
-    steps, model = 200_000 // size, build_model(RunConfig("converged", algo, env={"size": size}))
+    steps, model = 25_000, build_model(RunConfig("converged", algo, env={"size": size}))
     model.learn(200)
     return seconds(lambda: model.learn(steps)) / model.num_timesteps
 

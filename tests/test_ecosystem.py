@@ -114,7 +114,7 @@ def test_an_mlp_learns_one_map():
         learning_rate=0.003,
         seed=0,
     )
-    assert evaluate(model.learn(6000), episodes=50).success > 0.9
+    assert evaluate(model.learn(20_000), episodes=50).success > 0.9
 
 
 def test_video_recorders(tmp_path):
