@@ -171,7 +171,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exits with 0, with 1 if there is no route or a run failed, or with 2 on bad input."""
     flags = vars(build_parser().parse_args(arguments))
     # OpenMP's idle threads spin for milliseconds, which starves runs that go side by side.
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "300")
     os.environ.setdefault("KMP_BLOCKTIME", "0")
     warnings.formatwarning = lambda message, *_, **__: f"gridnav: {message}\n"
     try:
