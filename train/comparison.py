@@ -18,7 +18,8 @@ from train.jobs import run_locally, run_on_cluster
 
 FORMAT = 1
 _ROWS = "rows"
-_PERCENT = "success", "shortest", "gap_closed", "held_out_error"
+_SHARES = "success", "shortest", "held_out_error"
+_PERCENT = *_SHARES, "gap_closed"
 Row = dict[str, Any]
 
 
@@ -99,6 +100,14 @@ def _cell(values: np.ndarray | None, digits: int) -> str:
     return f"{mean:z.{digits}f} ± {mean.high - mean:.{digits}f} ({spread})"
 
 
+def _plotted(values: np.ndarray, metric: str) -> Estimate:
+    """A mean whose interval stops at 0 and 100, if it is a share of tasks or actions."""
+    mean = Estimate.mean(values)
+    if metric not in _SHARES:
+        return mean
+    return Estimate(mean, *np.clip([mean.low, mean.high], 0, 100))
+
+
 def _report(experiment: Experiment, rows: list[Row], folder: Path) -> str:
     lines = [
         f"# {_literal(experiment.title)}",
@@ -124,7 +133,7 @@ def _report(experiment: Experiment, rows: list[Row], folder: Path) -> str:
             lines.append(f"| {_literal(name)} | {' | '.join(cells)} |")
         if metric != "seconds":
             means = {
-                name: {x: Estimate.mean(one) for x, one in points.items()}
+                name: {x: _plotted(one, metric) for x, one in points.items()}
                 for name, points in groups.items()
             }
             plots.comparison(means, experiment.title, experiment.x, label, folder / f"{metric}.png")
