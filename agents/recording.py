@@ -51,10 +51,10 @@ def expert_demonstrations(
         simulator.reset()
         parts.append((without_agent(simulator.planes), *_routes(simulator, starts, rng)))
     drawn, lengths, positions, actions = (np.concatenate(part) for part in zip(*parts, strict=True))
-    kept *= world.split == "train"
     index, rules = np.arange(maps), (world.moves, world.corner_cutting, world.layout)
     routes = index.repeat(starts), lengths, positions, actions
-    return Demonstrations(drawn, index >= kept, *routes, *rules)
+    held = (index >= kept) | (world.split != "train")
+    return Demonstrations(drawn, held, *routes, *rules)
 
 
 def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:

@@ -6,7 +6,7 @@ from agents import REINFORCE, VINPolicy, VINQPolicy, evaluate, load_agent, save_
 from agents.planners import PLANNERS
 from tests.worlds import make, observations
 from train.config import RunConfig
-from train.recipes import RECIPES
+from train.recipes import RECIPES, build_model
 from train.runs import train
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -24,6 +24,12 @@ def test_auto_stays_with_the_cpu_kernels(algorithm, policy, monkeypatch, tmp_pat
     assert model.learn(120).device.type == model.policy.device.type == "cpu"
     model.save(tmp_path / "model")
     assert algorithm.load(tmp_path / "model").policy.device.type == "cpu"
+
+
+@pytest.mark.parametrize("algo", ["ppo", "a2c", "reinforce", "qac", "dqn", "sarsa"])
+def test_a_recipes_auto_stays_on_the_cpu_too(algo, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert build_model(RunConfig(algo=algo, env={"size": 6})).device.type == "cpu"
 
 
 @needs_gpu

@@ -1,14 +1,26 @@
 """Tuned defaults for each algorithm. They hold only what differs from its constructor's own."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
+from sb3_contrib import RecurrentPPO
+from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from agents import GridNavVecEnv, RecurrentPolicy, TablePolicy, VINPolicy, VINQPolicy
+from agents import (
+    REINFORCE,
+    SARSA,
+    GridNavVecEnv,
+    QActorCritic,
+    RecurrentPolicy,
+    TablePolicy,
+    TabularQLearning,
+    TabularSARSA,
+    VINPolicy,
+    VINQPolicy,
+)
 from agents.planners import PLANNERS, planner_options
 from gridnav_env.settings import Settings
 
@@ -20,7 +32,7 @@ class Recipe(NamedTuple):
     """How one ``--algo`` is run.
 
     Attributes:
-        algorithm: Its class, as ``module:name``.
+        algorithm: Its class.
         policy: Its policy's class.
         rate: The peak learning rate.
         steps: Env steps when there is much to learn: from nothing, or from a wrong teacher.
@@ -29,7 +41,7 @@ class Recipe(NamedTuple):
         arguments: Others for its constructor.
     """
 
-    algorithm: str
+    algorithm: type
     policy: type
     rate: float
     steps: int
@@ -60,20 +72,16 @@ _DQN = {
 _TABLE = {"exploration_initial_eps": 0.2, "exploration_final_eps": 0.1}
 
 RECIPES = {
-    "ppo": Recipe("stable_baselines3:PPO", VINPolicy, 0.004, 500_000, arguments=_PPO),
-    "a2c": Recipe("stable_baselines3:A2C", VINPolicy, 0.003, 500_000, arguments=_A2C),
-    "reinforce": Recipe(
-        "agents:REINFORCE", VINPolicy, 0.01, 800_000, 32, arguments={"n_episodes": 4}
-    ),
-    "qac": Recipe("agents:QActorCritic", VINPolicy, 0.003, 500_000, arguments={"n_steps": 4}),
-    "dqn": Recipe("stable_baselines3:DQN", VINQPolicy, 0.003, 200_000, 32, 33, _DQN),
-    "sarsa": Recipe("agents:SARSA", VINQPolicy, 0.003, 400_000, 64, 33, {"n_steps": 4}),
-    "recurrent": Recipe(
-        "sb3_contrib:RecurrentPPO", RecurrentPolicy, 0.001, 300_000, arguments=_PPO
-    ),
-    "tabular-q": Recipe("agents:TabularQLearning", TablePolicy, 1.0, 500_000, 32, np.inf, _TABLE),
-    "tabular-sarsa": Recipe("agents:TabularSARSA", TablePolicy, 0.1, 500_000, 32, np.inf, _TABLE),
-    "none": Recipe("stable_baselines3:PPO", VINPolicy, 0.003, 0, 1, arguments={"n_steps": 64}),
+    "ppo": Recipe(PPO, VINPolicy, 0.004, 500_000, arguments=_PPO),
+    "a2c": Recipe(A2C, VINPolicy, 0.003, 500_000, arguments=_A2C),
+    "reinforce": Recipe(REINFORCE, VINPolicy, 0.01, 800_000, 32, arguments={"n_episodes": 4}),
+    "qac": Recipe(QActorCritic, VINPolicy, 0.003, 500_000, arguments={"n_steps": 4}),
+    "dqn": Recipe(DQN, VINQPolicy, 0.003, 200_000, 32, 33, _DQN),
+    "sarsa": Recipe(SARSA, VINQPolicy, 0.003, 400_000, 64, 33, {"n_steps": 4}),
+    "recurrent": Recipe(RecurrentPPO, RecurrentPolicy, 0.001, 300_000, arguments=_PPO),
+    "tabular-q": Recipe(TabularQLearning, TablePolicy, 1.0, 500_000, 32, np.inf, _TABLE),
+    "tabular-sarsa": Recipe(TabularSARSA, TablePolicy, 0.1, 500_000, 32, np.inf, _TABLE),
+    "none": Recipe(PPO, VINPolicy, 0.003, 0, 1, arguments={"n_steps": 64}),
 }
 
 _REACTIVE_DQN = RECIPES["dqn"]._replace(
@@ -131,15 +139,10 @@ def discount(recipe: Recipe, settings: Settings) -> float:
     return 1 - 1 / (recipe.horizon * max(1, sum(settings.size) / 32))
 
 
-def _device(config: "RunConfig") -> str:
-    if config.device == "cuda" and not torch.cuda.is_available():
-        raise ValueError("device cuda is not available to this build of torch; use cpu or auto")
-    has_kernel = config.planner is not None and PLANNERS[config.planner].has_cpu_kernel
-    return "cpu" if config.device == "auto" and has_kernel else config.device
-
-
 def build_model(config: "RunConfig") -> BaseAlgorithm:
     """The run's SB3 model on its envs, untrained."""
+    if config.device == "cuda" and not torch.cuda.is_available():
+        raise ValueError("device cuda is not available to this build of torch; use cpu or auto")
     recipe, settings = recipe_for(config), config.settings
     gamma, arguments = discount(recipe, settings), dict(recipe.arguments)
     envs = settings.how_many(_BATCH_CELLS, recipe.envs)
@@ -157,14 +160,13 @@ def build_model(config: "RunConfig") -> BaseAlgorithm:
     if recipe.tabular and settings.slip and not config.learning_rate:
         peak = 0.2  # Chance must be averaged out.
 
-    module, name = recipe.algorithm.split(":")
-    return getattr(import_module(module), name)(
+    return recipe.algorithm(
         recipe.policy,
         GridNavVecEnv(envs, **settings.replace(shaping_gamma=gamma).arguments()),
         learning_rate=lambda remaining: peak * min(1.0, max(0.0, 2 * remaining) + 0.02),
         gamma=gamma,
         policy_kwargs=planner_arguments(config),
         seed=config.seed,
-        device=_device(config),
+        device=config.device,
         **arguments,
     )
