@@ -3,14 +3,14 @@
 from agents.agent import Agent
 from agents.algorithms import REINFORCE, SARSA, QActorCritic, TabularQLearning, TabularSARSA
 from agents.algorithms.tabular import TablePolicy
-from agents.checkpoints import load_agent, save_agent
-from agents.demonstrations import Demonstrations
-from agents.evaluation import evaluate
-from agents.policies import VINPolicy, VINQPolicy
-from agents.pretraining import pretrain
-from agents.recording import expert_demonstrations
-from agents.recurrent import RecurrentPolicy
-from agents.routes import plan_route
+from agents.evaluation.protocol import evaluate
+from agents.imitation.demonstrations import Demonstrations
+from agents.imitation.pretraining import pretrain
+from agents.imitation.recording import expert_demonstrations
+from agents.navigation.routes import plan_route
+from agents.policies.planning import VINPolicy, VINQPolicy
+from agents.policies.recurrent import RecurrentPolicy
+from agents.storage.agent_files import load_agent, save_agent
 from agents.vec_env import GridNavVecEnv
 
 __all__ = [

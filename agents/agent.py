@@ -79,7 +79,7 @@ def as_agent(source: Any) -> Agent:
     if isinstance(source, Agent):
         return source
     if not hasattr(source, "predict"):
-        from agents.checkpoints import load_agent
+        from agents.storage.agent_files import load_agent
 
         return load_agent(source)
     if isinstance(source, BaseAlgorithm):

@@ -4,12 +4,12 @@ import sys
 
 import numpy as np
 
-from gridnav_env.expert import shortest_all
 from gridnav_env.grid import AGENT, GOAL, WALLS, compose, locate
 from gridnav_env.maps.task_files import read_tasks
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
-from gridnav_env.splits import split_of
+from gridnav_env.solvers.expert import shortest_all
+from gridnav_env.tasks.splits import split_of
 
 
 def statistics(planes: np.ndarray, settings: Settings) -> str:

@@ -10,12 +10,12 @@ import numpy as np
 
 from agents import load_agent, plan_route
 from agents.agent import Agent
-from gridnav_env.expert import shortest, solve
 from gridnav_env.grid import compose, locate
 from gridnav_env.maps import read_map
 from gridnav_env.maps.task_files import Task, read_tasks
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
+from gridnav_env.solvers.expert import shortest, solve
 
 TASKS = 50
 

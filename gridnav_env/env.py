@@ -6,10 +6,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gridnav_env.expert import Solution, solve
 from gridnav_env.rendering import FRAMES_PER_SECOND, RENDER_MODES, Viewer
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
+from gridnav_env.solvers.expert import Solution, solve
 
 
 def spaces_for(settings: Settings) -> tuple[spaces.MultiBinary, spaces.Discrete]:

@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from gridnav_env import checks
+from gridnav_env.dynamics.rules import RULES
 from gridnav_env.grid import TERRAIN, Cell
 from gridnav_env.layouts import LAYOUTS
 from gridnav_env.randomness import Record
-from gridnav_env.rules import RULES
-from gridnav_env.splits import SPLITS
+from gridnav_env.tasks.splits import SPLITS
 
 _GENERATOR = ("size", "layout", "density")
 

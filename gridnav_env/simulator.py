@@ -8,12 +8,12 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from gridnav_env import checks
-from gridnav_env.episodes import EPISODE, begin_all, follow, step_all, step_one
+from gridnav_env.dynamics.episodes import EPISODE, begin_all, follow, step_all, step_one
+from gridnav_env.dynamics.rules import open_moves
 from gridnav_env.grid import AGENT, GOAL, Cell, locate
 from gridnav_env.randomness import scramble
-from gridnav_env.rules import open_moves
 from gridnav_env.settings import Settings
-from gridnav_env.tasks import TaskSource
+from gridnav_env.tasks.source import TaskSource
 
 
 class Scene(NamedTuple):

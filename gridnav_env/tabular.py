@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from gridnav_env.dynamics.rules import outcome, shaping, veers
 from gridnav_env.grid import AGENT, GOAL, WALLS
-from gridnav_env.rules import outcome, shaping, veers
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
 

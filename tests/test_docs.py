@@ -11,9 +11,9 @@ import pytest
 
 from agents.planners import PLANNERS
 from gridnav_env.layouts import LAYOUTS
-from tests.test_maps import write
-from train.cli import build_parser
-from train.experiment_files import load_experiment
+from tests.gridnav_env.test_maps import write
+from train.cli.parser import build_parser
+from train.experiments.files import load_experiment
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 from torch import Tensor
 
-from agents.checkpoints import read_tensors, write_tensors
-from agents.storage import check_version, write_atomically
+from agents.storage.agent_files import read_tensors, write_tensors
+from agents.storage.files import check_version, write_atomically
 from gridnav_env.maps.files import decoding, reading
 from train.config import RunConfig
 

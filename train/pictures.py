@@ -12,8 +12,8 @@ from matplotlib import colormaps
 from PIL import Image
 
 from agents.agent import Agent, as_agent
-from agents.rollouts import cells_of, play
-from agents.storage import write_atomically
+from agents.evaluation.rollouts import cells_of, play
+from agents.storage.files import write_atomically
 from gridnav_env import checks
 from gridnav_env.grid import GOAL, WALLS, offsets
 from gridnav_env.rendering import FRAMES_PER_SECOND

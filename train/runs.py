@@ -12,9 +12,9 @@ import torch
 from stable_baselines3.common.logger import configure
 
 from agents import Agent, evaluate, load_agent, save_agent
-from agents.checkpoints import AGENT_FILE
-from agents.pretraining import Course, progress_bar
-from agents.scores import Scores
+from agents.evaluation.scores import Scores
+from agents.imitation.pretraining import Course, progress_bar
+from agents.storage.agent_files import AGENT_FILE
 from gridnav_env.maps.files import decoding
 from gridnav_env.simulator import Simulator
 from train import recipes

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from agents.algorithms.base import BatchedAlgorithm, Step
 from agents.algorithms.sarsa import sarsa_loss
-from agents.policies import QCriticPolicy, VINPolicy
+from agents.policies.planning import QCriticPolicy, VINPolicy
 from gridnav_env import checks
 
 

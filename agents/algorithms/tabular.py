@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from agents.algorithms.base import Step, td_target
 from agents.algorithms.exploration import EpsilonGreedy
-from agents.network import check_spaces
-from agents.plans import agent_cells
-from agents.policies import Insight
+from agents.policies.cache import agent_cells
+from agents.policies.network import check_spaces
+from agents.policies.planning import Insight
 from agents.vec_env import settings_of
-from gridnav_env.rules import GOAL_REWARD
+from gridnav_env.dynamics.rules import GOAL_REWARD
 from gridnav_env.tabular import require_one_task
 
 

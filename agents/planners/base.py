@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from agents.ops.patches import distinct_patches
+from agents.planners.patches import distinct_patches
 from agents.planners.symmetry import TAPS, Shared, fixed, oriented
 from gridnav_env import checks
 from gridnav_env.grid import GOAL

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agents.ops.fixed_point import FixedPoint
-from agents.ops.patches import distinct_patches
+from agents.layers.distance import FixedPoint
 from agents.planners.base import Lesson, LocalNet, Planner, Schooling
+from agents.planners.patches import distinct_patches
 from agents.planners.symmetry import Shared, per_move
 from gridnav_env import checks
 

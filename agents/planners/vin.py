@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from agents.ops.value_iteration import ValueIteration
+from agents.layers.value_iteration import ValueIteration
 from agents.planners.base import MAX_ITERATIONS, LocalNet, Planner, Schooling, uniform, width
 from agents.planners.symmetry import TAPS, Shared, fixed, per_move
 from gridnav_env import checks

@@ -1,0 +1,1 @@
+"""Learning from a teacher, and the hand-over to reinforcement learning."""

@@ -1,0 +1,154 @@
+"""Recorded trajectories, and their ``.npz`` files. ``docs/formats.md`` gives the format."""
+
+import dataclasses
+import io
+import os
+import zipfile
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from agents.policies.cache import agent_cells, without_agent
+from agents.storage.files import check_version, write_atomically
+from gridnav_env import checks
+from gridnav_env.grid import GOAL, WALLS, locate, offsets
+from gridnav_env.maps.files import decoding, reading
+from gridnav_env.settings import Settings
+
+FORMAT = 1
+MAX_UNPACKED_BYTES = 2**31
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Demonstrations:
+    """T steps, in E episodes, on M maps. Construction checks them.
+
+    Attributes:
+        maps: Walls, goal and any terrain, (M, P − 1, H, W) of 0 and 1.
+        held_out: Whether a map is kept from training, (M,).
+        episode_map: Each episode's map, (E,).
+        episode_length: Each episode's number of steps, (E,).
+        positions: The (row, col) before each step, episode after episode, (T, 2).
+        actions: The action of each step, (T,).
+        moves: 4 or 8.
+        corner_cutting: The rule that they were recorded under.
+        layout: The layout of the maps, if it is known.
+    """
+
+    maps: np.ndarray
+    held_out: np.ndarray
+    episode_map: np.ndarray
+    episode_length: np.ndarray
+    positions: np.ndarray
+    actions: np.ndarray
+    moves: int
+    corner_cutting: bool
+    layout: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.layout is not None:
+            object.__setattr__(self, "layout", str(self.layout))
+        self._accept("moves", (), 4, 8, int)
+        checks.one_of("moves", self.moves, (4, 8))
+        self._accept("corner_cutting", (), 0, 1, bool)
+        count, planes, rows, cols = self._accept("maps", (None,) * 4, 0, 1, np.int8)
+        checks.whole("the number of planes in maps", planes, 2, 2 + checks.MAX_TERRAINS)
+        checks.map_shape(rows, cols)
+        if (self.maps[:, GOAL].sum(axis=(1, 2)) != 1).any():
+            raise ValueError("each map must have exactly one goal, in its second plane")
+        self._accept("held_out", (count,), 0, 1, bool)
+        (episodes,) = self._accept("episode_map", (None,), 0, count - 1, np.int32)
+        self._accept("episode_length", (episodes,), 1, 10**9, np.int32)
+        steps = int(self.episode_length.sum(dtype=np.int64))
+        self._accept("actions", (steps,), 0, self.moves - 1, np.int8)
+        self._accept("positions", (steps, 2), 0, (rows - 1, cols - 1), np.int16)
+        if (on_wall := self.maps[:, WALLS].ravel()[self.cells]).any():
+            raise ValueError(f"step {on_wall.argmax()} stands on a wall; positions are (row, col)")
+
+    def _accept(self, name: str, shape: tuple, low: int, high: Any, kind: Any) -> tuple[int, ...]:
+        array = np.asarray(getattr(self, name))
+        sides = zip(shape, array.shape, strict=False)
+        fits = array.ndim == len(shape) and all(want in (None, got) for want, got in sides)
+        if not fits or not array.size:
+            wanted = str(shape).replace("None", "any")
+            raise ValueError(f"{name} must have shape {wanted} and not be empty; got {array.shape}")
+        numbers = array.dtype.kind
+        whole = numbers in "biu" or (numbers == "f" and (array == array.round()).all())
+        if not whole or (array < low).any() or (array > high).any():
+            raise ValueError(f"{name} must hold whole numbers from {low} to {high}")
+        object.__setattr__(self, name, array.astype(kind, order="C") if shape else kind(array))
+        return array.shape
+
+    @property
+    def step_map(self) -> np.ndarray:
+        """Each step's map, (T,)."""
+        return np.repeat(self.episode_map.astype(np.int64), self.episode_length)
+
+    @property
+    def cells(self) -> np.ndarray:
+        """Each step's flat index into (M, H, W), shape (T,)."""
+        return np.ravel_multi_index((self.step_map, *self.positions.T), self.maps[:, WALLS].shape)
+
+    def remaining(self) -> np.ndarray:
+        """The length still walked from each step, (T,). NaN in an episode that misses its goal."""
+        steps, ends = offsets(self.moves)[self.actions], np.cumsum(self.episode_length) - 1
+        lengths = np.hypot(*steps.T)
+        walked = np.cumsum(lengths)
+        goals = locate(self.maps[:, GOAL])[self.episode_map]
+        arrived = (self.positions[ends] + steps[ends] == goals).all(axis=1)
+        totals = np.where(arrived, walked[ends], np.nan)
+        return np.repeat(totals, self.episode_length) - walked + lengths
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a compressed ``.npz``, whole or not at all."""
+        buffer = io.BytesIO()
+        arrays = {name: item for name, item in vars(self).items() if item is not None}
+        np.savez_compressed(buffer, format=FORMAT, **arrays)
+        write_atomically(path, buffer.getvalue())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Reads a file of ``save``'s, or one that a user made like it."""
+        names = [field.name for field in dataclasses.fields(cls) if field.name != "layout"]
+        with reading(path) as file:
+            with decoding("an .npz file of numbers"), zipfile.ZipFile(file) as archive:
+                arrays = {name: _read_array(archive, name) for name in ("format", "layout", *names)}
+            version = arrays.pop("format")
+            check_version("demonstrations", None if version is None else version.tolist(), FORMAT)
+            if missing := [name for name in names if arrays[name] is None]:
+                raise ValueError(f"the array {missing[0]} is missing; it needs {', '.join(names)}")
+            return cls(**arrays)
+
+    @classmethod
+    def from_episodes(
+        cls, episodes: Sequence[tuple[np.ndarray, Sequence[int]]], settings: Settings
+    ) -> Self:
+        """From each episode's observations (T, P, H, W) and actions. Every fifth is held out."""
+        index = np.arange(len(episodes))
+        cells = np.concatenate([agent_cells(seen) for seen, _ in episodes])
+        return cls(
+            maps=without_agent(np.array([seen[0] for seen, _ in episodes])),
+            held_out=(index % 5 == 4) | (settings.split != "train"),
+            episode_map=index,
+            episode_length=np.array([len(actions) for _, actions in episodes]),
+            positions=np.stack(np.divmod(cells, settings.size[1]), axis=1),
+            actions=np.concatenate([actions for _, actions in episodes]),
+            moves=settings.moves,
+            corner_cutting=settings.corner_cutting,
+            layout=settings.layout,
+        )
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> Any:
+    """One array, or None. Its header is checked first, since numpy allocates what that claims."""
+    if f"{name}.npy" not in archive.namelist():
+        return None
+    npy = np.lib.format
+    with archive.open(f"{name}.npy") as member:
+        first = npy.read_magic(member) == (1, 0)
+        shape, _, kind = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(member)
+        if np.prod(shape, dtype=float) * kind.itemsize > MAX_UNPACKED_BYTES:
+            raise ValueError(f"{name} unpacks past the limit of {MAX_UNPACKED_BYTES >> 30} GiB")
+        member.seek(0)
+        return npy.read_array(member, allow_pickle=False)

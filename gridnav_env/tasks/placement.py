@@ -1,0 +1,122 @@
+"""Choosing a start and a goal that a route joins."""
+
+import numpy as np
+
+from gridnav_env.dynamics.episodes import begin
+from gridnav_env.dynamics.rules import COLLISION_REWARD, GOAL_REWARD, blocked
+from gridnav_env.grid import AGENT, GOAL, OFFSETS, TERRAIN, WALLS, Cell
+from gridnav_env.jit import inline, kernel
+from gridnav_env.randomness import Record, below
+from gridnav_env.solvers.expert import TIE, distances
+
+_TRIES = 32
+# The compass direction by the signs of a (row, col) offset, and the turns to try from it.
+_HEADING = np.array([[7, 0, 1], [6, 0, 2], [5, 4, 3]])
+_TURNS = np.array([0, 1, 7, 2, 6, 3, 5, 4])
+
+
+@kernel
+def place(
+    planes: np.ndarray,
+    episode: Record,
+    rules: Record,
+    goals: np.ndarray,
+    start: Cell,
+    max_distance: float,
+) -> bool:
+    """Begins an episode on a map (P, H, W), or returns False if this try found no task.
+
+    The goal is uniform over the free cells in ``goals``. The start, unless it is given, is
+    uniform over the cells that qualify for that goal.
+    """
+    walls = planes[WALLS]
+    rows, cols = walls.shape
+    for _ in range(_TRIES):
+        goal = divmod(goals[below(episode, len(goals))], cols)
+        if not walls[goal]:
+            break
+    else:
+        return False
+    given = start[0] >= 0
+    for _ in range(0 if given else _TRIES):
+        start = below(episode, rows), below(episode, cols)
+        if not walls[start] and start != goal:
+            break
+
+    if max_distance < np.inf or len(planes) > TERRAIN:
+        qualifies = _within_reach(planes, rules, goal, max_distance)
+    else:
+        qualifies = np.zeros(walls.shape, np.bool_)
+        _search(walls, rules, goal, start, qualifies, np.empty((walls.size, 2), np.int16))
+    qualifies[goal] = False
+    if not qualifies[start]:
+        cell = -1 if given else _pick(qualifies.reshape(-1), episode)
+        if cell < 0:
+            return False
+        start = divmod(cell, cols)
+
+    planes[GOAL, episode.goal_row, episode.goal_col] = planes[AGENT, episode.row, episode.col] = 0
+    planes[GOAL, goal[0], goal[1]] = planes[AGENT, start[0], start[1]] = 1
+    begin(episode, rules, start, goal)
+    return True
+
+
+@inline
+def _pick(marks: np.ndarray, rng: Record) -> int:
+    """The index of a random true entry, or −1. ``np.flatnonzero`` would load scipy at start-up."""
+    count = 0
+    for mark in marks:
+        count += mark
+    skip = below(rng, count) if count else 0
+    for index in range(len(marks)):
+        skip -= marks[index]
+        if skip < 0:
+            return index
+    return -1
+
+
+@kernel
+def _within_reach(planes: np.ndarray, rules: Record, goal: Cell, max_distance: float) -> np.ndarray:
+    """The cells that are near enough, and whose cheapest route pays better than a crash."""
+    qualifies = np.ones(planes.shape[1:], np.bool_)
+    budget = (GOAL_REWARD - COLLISION_REWARD) / rules.step_cost - TIE
+    for weigh_terrain, limit in ((False, max_distance + TIE), (True, budget)):
+        if len(planes) > TERRAIN if weigh_terrain else limit < np.inf:
+            distance = distances(planes, rules, goal, weigh_terrain, limit)
+            for cell in np.ndindex(*qualifies.shape):
+                qualifies[cell] &= distance[cell] < np.inf
+    return qualifies
+
+
+@inline
+def _search(
+    walls: np.ndarray,
+    rules: Record,
+    origin: Cell,
+    target: Cell,
+    seen: np.ndarray,
+    trail: np.ndarray,
+) -> None:
+    """Marks cells depth first, heading for the target, until it or all in reach are ``seen``.
+
+    On open maps this visits a few cells where a flood would visit them all.
+    """
+    (row, col), depth = origin, 0
+    seen[origin] = True
+    while (row, col) != target:
+        heading = _HEADING[np.sign(target[0] - row) + 1, np.sign(target[1] - col) + 1]
+        for turn in _TURNS:
+            direction = (heading + turn) & 7
+            if direction & (rules.stride - 1) or blocked(walls, rules, row, col, direction):
+                continue
+            to_row, to_col = row + OFFSETS[direction, 0], col + OFFSETS[direction, 1]
+            if not seen[to_row, to_col]:
+                trail[depth, 0], trail[depth, 1] = row, col
+                row, col, depth = to_row, to_col, depth + 1
+                seen[row, col] = True
+                break
+        else:
+            if depth == 0:
+                return
+            depth -= 1
+            row, col = int(trail[depth, 0]), int(trail[depth, 1])

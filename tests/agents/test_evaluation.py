@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from stable_baselines3 import PPO
+from stable_baselines3.common.evaluation import evaluate_policy
+
+from agents import GridNavVecEnv, VINPolicy, evaluate, load_agent, plan_route
+from agents.evaluation.scores import Estimate
+from agents.navigation.routes import NoRouteError
+from tests.gridnav_env.test_maps import MOVINGAI, SCENARIO, write, write_paper_file
+from tests.worlds import NE, ROOM, SE, E, N, W, make
+
+
+class Script:
+    """Plays the same actions in every episode."""
+
+    def __init__(self, *actions):
+        self.actions = actions
+
+    def predict(self, observation, state=None, episode_start=None, deterministic=True):
+        step = state or 0
+        return np.full(observation.shape[:-3], self.actions[step % len(self.actions)]), step + 1
+
+
+@pytest.mark.parametrize(
+    ("actions", "expected"),
+    [
+        (
+            [E],
+            {"success": 1, "shortest": 1, "excess_length": 0, "episode_return": 0.98, "regret": 0},
+        ),
+        ([NE, SE], {"success": 1, "shortest": 0, "excess_length": 2**0.5 - 1}),
+        ([W], {"success": 0, "collision": 1, "timeout": 0, "excess_length": None, "regret": 1.99}),
+        ([E, W], {"collision": 0, "timeout": 1, "episode_return": -0.1, "optimal_return": 0.98}),
+    ],
+)
+def test_scores_by_hand(actions, expected):
+    scores = evaluate(
+        Script(*actions), map=np.zeros((2, 3)), start=(1, 0), goal=(1, 2), episodes=3, shaping=True
+    )
+    assert {name: scores.to_json()[name] for name in expected} == pytest.approx(expected)
+
+
+def test_the_optimum_is_a_crash_where_no_walk_pays():
+    scores = evaluate("converged", map=np.zeros((1, 300)), start=(0, 0), goal=(0, 299), episodes=1)
+    assert scores.optimal_return == pytest.approx(-1 - 0.01 * 256 / 300)
+
+
+def test_a_sampling_agent_scores_the_same_twice():
+    policy = PPO(VINPolicy, make(size=6)).policy
+    assert evaluate(policy, deterministic=False) == evaluate(policy, deterministic=False)
+
+
+def test_intervals():
+    rate, mean = Estimate.rate(np.ones(100, bool)), Estimate.mean(np.array([1.0, 2, 3]))
+    assert (rate, rate.low, rate.high) == pytest.approx((1, 0.963, 1), abs=1e-3)
+    assert (mean, mean.high) == pytest.approx((2, 2 + 4.303 / 3**0.5), abs=1e-3)
+
+
+def test_it_plays_the_envs_own_test_episodes():
+    agent, env, returns = load_agent("vin"), make(split="test", slip=0.3), np.zeros(40)
+    for index in range(40):
+        (seen, _), done = env.reset(seed=5 + index), False
+        while not done:
+            seen, reward, terminated, truncated, _ = env.step(agent.predict(seen)[0])
+            returns[index], done = returns[index] + reward, terminated or truncated
+    assert evaluate(agent, episodes=40, seed=5, slip=0.3).episode_return == pytest.approx(
+        returns.mean()
+    )
+
+
+def test_expected_return_is_the_mean_of_many_episodes():
+    task = {"map": ROOM, "start": (0, 0), "goal": (2, 4), "slip": 0.2}
+    scores, env = evaluate("converged", episodes=1, **task), GridNavVecEnv(50, **task)
+    env.seed(0)
+    mean, _ = evaluate_policy(load_agent("converged"), env, 4000)
+    assert scores.expected_return == pytest.approx(mean, abs=0.05)
+    assert max(scores.expected_return, scores.teacher_return) <= scores.optimal_return
+
+
+def test_the_papers_rules_apply_to_its_files(tmp_path):
+    walls = np.zeros((5, 5), bool)
+    walls[1, 1] = True
+    path = write_paper_file(tmp_path / "a.mat", walls, [(1, 0), (0, 1), (0, 2)])
+    with pytest.warns(UserWarning, match="learned with corner_cutting=False"):
+        evaluate("vin", tasks=path)
+    assert evaluate(Script(NE, E), tasks=path).shortest == 1
+    assert evaluate(Script(NE, W, E, E), tasks=path).success == 1
+    assert evaluate(Script(N, E, W, E, E), tasks=path).timeout == 1
+
+
+def test_a_scenario(tmp_path):
+    write(tmp_path / "room.map", MOVINGAI)
+    path = write(tmp_path / "a.scen", SCENARIO + "0 room.map 5 4 0 0 1 0 1\n" * 3)
+    assert evaluate("converged", tasks=path).episodes == 4
+    assert evaluate("converged", tasks=path, episodes=1).episode_return == pytest.approx(
+        1 - 0.0482842712
+    )
+    with pytest.raises(ValueError, match="size has no effect on a task file"):
+        evaluate("converged", tasks=path, size=8)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"moves": 4}, "moves=8.*moves=4"), ({"terrain": (2,)}, "0 kinds of terrain")],
+)
+def test_rules_that_cannot_work_are_refused(change, message):
+    with pytest.raises(ValueError, match=message):
+        evaluate("vin", **change)
+
+
+def test_a_failed_route_says_whose_fault_it_is():
+    with pytest.raises(NoRouteError, match="no route exists") as none:
+        plan_route([[0, 0, 1, 0]], (0, 0), (0, 3))
+    with pytest.raises(NoRouteError, match=r"missed a route of length 4.83.*collided") as missed:
+        plan_route(ROOM, (0, 0), (2, 4), Script(SE))
+    assert (none.value.exists, missed.value.exists) == (False, True)
+    assert plan_route(ROOM, (0, 0), (0, 0))[:2] == ([(0, 0)], 0)
+
+
+def test_an_agent_acts_without_the_solver(monkeypatch):
+    monkeypatch.setattr("agents.navigation.routes.shortest", None)
+    assert plan_route(ROOM, (0, 0), (2, 4)).length == pytest.approx(2 + 2 * 2**0.5)

@@ -1,0 +1,159 @@
+import numpy as np
+import pytest
+import torch
+from sb3_contrib import RecurrentPPO
+from stable_baselines3 import A2C, DQN, PPO
+
+from agents import (
+    Demonstrations,
+    GridNavVecEnv,
+    RecurrentPolicy,
+    VINPolicy,
+    VINQPolicy,
+    evaluate,
+    expert_demonstrations,
+    pretrain,
+)
+from agents.imitation.teachers import ExpertTeacher
+from agents.imitation.trainer import imitation_loss
+from agents.planners import PLANNERS
+from gridnav_env.settings import Settings
+from gridnav_env.tasks.splits import split_of
+from tests.worlds import STEPS, cell_of, make, observations, reference_distances
+
+
+def test_any_optimal_move_counts_as_right():
+    logits = torch.tensor([[0.5, 0.3, 0.2]]).log()
+    assert imitation_loss(logits, torch.tensor([[True, True, False]])).item() == pytest.approx(
+        -np.log(0.8)
+    )
+
+
+@pytest.mark.parametrize("algorithm", [PPO, A2C])
+def test_fine_tuning_keeps_what_imitation_taught(algorithm):
+    model = algorithm(VINPolicy, make(size=10), seed=0)
+    pretrain(model, 500)
+    assert evaluate(model, episodes=300).success > 0.99
+    assert evaluate(model.learn(2048), episodes=300).success > 0.99
+
+
+def test_fine_tuning_beats_a_teacher_who_is_wrong():
+    model = A2C(
+        VINPolicy,
+        GridNavVecEnv(32, slip=0.2),
+        policy_kwargs={"planner": "converged"},
+        seed=0,
+        learning_rate=0.005,
+    )
+    pretrain(model, 600)
+    scores = evaluate(model.learn(60_000), episodes=100)
+    assert scores.expected_return > (scores.teacher_return + scores.optimal_return) / 2
+
+
+def test_the_users_optimiser_settings_stand():
+    model = A2C(VINPolicy, make(size=8), learning_rate=0.002, rms_prop_eps=1e-3, seed=0)
+    pretrain(model, 5)
+    group = model.learn(10).policy.optimizer.param_groups[0]
+    assert (group["lr"], group["eps"]) == (0.002, 1e-3)
+
+
+@pytest.mark.parametrize("planner", PLANNERS)
+def test_every_planner_learns_by_imitation(planner):
+    model = PPO(VINPolicy, make(size=7), policy_kwargs={"planner": planner}, seed=0)
+    pretrain(model, 400)
+    assert evaluate(model, episodes=200).success > 0.85
+
+
+@pytest.mark.parametrize(("moves", "corner_cutting"), [(4, False), (8, True)])
+def test_the_converged_planner_scales_under_other_rules(moves, corner_cutting):
+    env = make(moves=moves, corner_cutting=corner_cutting)
+    model = PPO(VINPolicy, env, policy_kwargs={"planner": "converged"}, seed=0)
+    pretrain(model, 1000)
+    assert evaluate(model, size=99, layout="mixed", episodes=40).success == 1
+
+
+def test_the_recurrent_agent_learns_by_imitation():
+    model = RecurrentPPO(RecurrentPolicy, make(size=7), seed=0)
+    pretrain(model, 400)
+    assert evaluate(model, episodes=200).success > 0.75
+
+
+def test_the_critic_is_warm():
+    seen = torch.tensor(observations(50, size=8))
+    actor_critic, q = (
+        PPO(VINPolicy, make(size=8), seed=0),
+        DQN(VINQPolicy, make(size=8), buffer_size=10, seed=0),
+    )
+    pretrain(actor_critic, 300), pretrain(q, 300)
+    assert (actor_critic.policy.predict_values(seen) - 0.95).abs().mean() < 0.06
+    assert (q.q_net_target(seen).amax(dim=1) - 0.95).abs().mean() < 0.15
+
+
+@pytest.mark.parametrize("planner", ["vin", "converged"])
+def test_lessons_never_hold_a_test_map(planner):
+    teacher = ExpertTeacher(Settings(size=20, split="test"), PLANNERS[planner].schooling, seed=0)
+    assert {split_of(one[0]) for step in range(10) for one in teacher(step, step / 10).maps} == {
+        "train"
+    }
+
+
+def test_other_policies_are_refused():
+    with pytest.raises(ValueError, match=r"PPO\(VINPolicy, env"):
+        pretrain(PPO("MlpPolicy", make()))
+
+
+def test_expert_demonstrations_are_shortest_routes_on_separate_maps():
+    data = expert_demonstrations(maps=10, size=(8, 9), slip=0.5)
+    assert (len(data.episode_map), data.held_out.sum()) == (70, 2)
+    assert [split_of(one[0]) for one in data.maps] == ["train"] * 8 + ["validation"] * 2
+    distances = np.array([reference_distances(walls, cell_of(goal)) for walls, goal in data.maps])
+    np.testing.assert_allclose(data.remaining(), distances.ravel()[data.cells])
+    moved = (data.positions + np.array(STEPS)[data.actions])[:-1]
+    within = np.diff(np.repeat(np.arange(70), data.episode_length)) == 0
+    assert (moved == data.positions[1:])[within].all()
+
+
+@pytest.mark.parametrize("planner", ["vin", "converged"])
+def test_learning_from_a_file(tmp_path, planner):
+    expert_demonstrations(maps=300, size=8).save(tmp_path / "demos.npz")
+    model = PPO(VINPolicy, make(size=8), policy_kwargs={"planner": planner}, seed=0)
+    report = pretrain(model, demonstrations=tmp_path / "demos.npz")
+    assert report.steps == 30 * 40
+    assert 0 <= report.held_out_error < 0.25 and evaluate(model, episodes=200).success > 0.95
+    with pytest.raises(ValueError, match="demonstrations have moves=8, and the env has moves=4"):
+        pretrain(PPO(VINPolicy, make(moves=4)), demonstrations=tmp_path / "demos.npz")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 2}, "demonstrations format 2.*upgrade gridnav"),
+        ({"actions": None}, "actions is missing"),
+        ({"actions": [9]}, "actions must hold whole numbers from 0 to 7"),
+        ({"actions": [1, 2]}, r"actions must have shape \(1,\)"),
+        ({"actions": np.array([{}], object)}, "not readable"),
+        ({"positions": [[0, 5]]}, "positions must hold"),
+        ({"positions": [[0, 2]]}, "stands on a wall"),
+        ({"maps": np.zeros((1, 2, 1, 3))}, "exactly one goal"),
+    ],
+)
+def test_a_users_own_file(tmp_path, change, message):
+    arrays = {
+        "format": 1,
+        "maps": [[[[0, 0, 1]], [[0, 1, 0]]]],
+        "held_out": [False],
+        "episode_map": [0],
+        "episode_length": [1],
+        "positions": [[0.0, 0.0]],
+        "actions": [2],
+        "moves": 8,
+        "corner_cutting": False,
+    }
+    np.savez(tmp_path / "good.npz", **arrays)
+    assert Demonstrations.load(tmp_path / "good.npz").remaining().tolist() == [1]
+    np.savez(
+        tmp_path / "bad.npz",
+        **{name: one for name, one in (arrays | change).items() if one is not None},
+    )
+    with pytest.raises(ValueError, match=f"bad.npz: .*{message}"):
+        Demonstrations.load(tmp_path / "bad.npz")

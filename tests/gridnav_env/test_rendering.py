@@ -1,0 +1,86 @@
+import itertools
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from agents import Demonstrations
+from gridnav_env.rendering import frames
+from gridnav_env.rendering.frames import pygame
+from gridnav_env.rendering.window import Window
+from tests.gridnav_env.test_maps import TEXT, write
+from tests.worlds import ROOM, SE, E, make
+from train.pictures import episode_frames
+
+
+def stepped(mode, **settings):
+    env = make(map=ROOM, start=(0, 0), goal=(2, 4), render_mode=mode, **settings)
+    env.reset()
+    env.step(E), env.step(E), env.step(SE)
+    return env
+
+
+def test_text():
+    assert stepped("ansi").render() == "S**..\n.#.A.\n....G\n...#.\n"
+
+
+def test_a_frame_shows_each_thing_in_its_cell():
+    frame = stepped("rgb_array").render()
+    assert frame.shape == (256, 320, 3) and frame.dtype == np.uint8
+    expected = {
+        (1, 1): frames.INK,
+        (2, 0): frames.FLOOR,
+        (0, 0): frames.ROUTE,
+        (0, 1): frames.ROUTE,
+        (1, 3): frames.AGENT_MARK,
+        (2, 4): frames.GOAL_MARK,
+    }
+    for cell, colour in expected.items():
+        assert frame[32::64, 32::64][cell].tolist() == pytest.approx(colour, abs=6)
+
+
+def test_terrain_is_drawn():
+    env = make(terrain=(3, 8), render_mode="rgb_array")
+    seen, _ = env.reset(seed=0)
+    corners = env.render()[2::32, 2::32]
+    assert all((corners[seen[3 + kind] == 1] == frames.GROUNDS[kind]).all() for kind in (0, 1))
+
+
+def test_a_vector_env_draws_each_env():
+    env = gym.make_vec("GridNav-v0", 2, render_mode="rgb_array")
+    env.reset(seed=0)
+    first, second = env.render()
+    assert first.shape == (512, 512, 3) and (first != second).any()
+
+
+def test_a_long_episode_makes_few_frames():
+    assert 2 < len(episode_frames("converged", size=151, layout="maze")) <= 61
+
+
+def test_windows_close_alone():
+    first, second, third = (stepped("human", on_collision="stay") for _ in range(3))
+    windows = [env.unwrapped._viewer.window for env in (first, second, third)]
+    first.close()
+    pygame.event.post(pygame.event.Event(pygame.WINDOWCLOSE, window=windows[1]._window))
+    third.step(E), second.step(E)
+    assert [window.closed for window in windows] == [True, True, False]
+    third.close()
+
+
+def test_play_records_what_a_person_steers(gridnav, tmp_path, monkeypatch):
+    keys, show, frames_shown = (
+        ["up", "right", "d", "c", "[3]", "escape"],
+        Window.show,
+        itertools.count(),
+    )
+
+    def typing(window, frame, _rate):
+        show(window, frame, 0)
+        if next(frames_shown) % 40 == 0:  # Slowly enough to wait out the pause between episodes.
+            key = pygame.key.key_code(keys.pop(0))
+            pygame.event.post(pygame.event.Event(pygame.KEYDOWN, key=key, window=window._window))
+
+    monkeypatch.setattr(Window, "show", typing)
+    code, out, _ = gridnav("play", "--map", write(tmp_path / "a.txt", TEXT), "--record", "mine.npz")
+    assert (code, out) == (0, "failed in 1 steps\nreached the goal in 4 steps\n")
+    assert Demonstrations.load("mine.npz").actions.tolist() == [E, E, SE, SE]

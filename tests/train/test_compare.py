@@ -1,0 +1,120 @@
+import csv
+import os
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+from tests.gridnav_env.test_maps import write, write_paper_file
+from train.experiments.comparison import compare
+from train.experiments.files import NAMED, load_experiment
+
+EXPERIMENT = """
+title = "Costs in $ and $\\\\nope"
+seeds = 2
+x = "test.size"
+values = [7, 9]
+
+[common]
+algo = "none"
+size = 7
+imitation_steps = 40
+
+[variants]
+"=cmd|<b>" = {}
+diverges = { learning_rate = 1e30, seeds = 1 }
+"""
+
+
+def test_a_comparison_survives_a_failure_and_resumes(gridnav, tmp_path):
+    write(tmp_path / "mine.toml", EXPERIMENT)
+    code, out, err = gridnav("compare", "mine.toml")
+    assert code == 1 and "failed: diverges, seed 0" in err
+    assert "| =cmd\\|\\<b\\> |" in out and "2 seeds" in out and "test.size = 9" in out
+    folder = tmp_path / "runs/mine"
+    assert (folder / "success.png").exists() and (folder / "table.md").read_text() == out
+    rows = list(csv.DictReader((folder / "rows.csv").read_text().splitlines()))
+    assert [(row["variant"], row["x"], row["seed"]) for row in rows] == [
+        ("'=cmd|<b>", x, seed) for seed in "01" for x in "79"
+    ]
+    stamps = {path: path.stat().st_mtime_ns for path in (folder / "rows").iterdir()}
+    write(tmp_path / "mine.toml", EXPERIMENT.split("diverges")[0])
+    assert gridnav("compare", "mine.toml")[:2] == (0, out)
+    assert stamps == {path: path.stat().st_mtime_ns for path in (folder / "rows").iterdir()}
+
+
+@pytest.mark.parametrize("name", NAMED)
+def test_named_experiments_load(tmp_path, name):
+    for size in (8, 16, 28):
+        write_paper_file(
+            tmp_path / f"gridworld_{size}_test.mat", np.zeros((size, size), bool), [(1, 1), (1, 2)]
+        )
+    jobs = load_experiment(name, seeds=2, data=tmp_path).jobs
+    assert len({job.key for job in jobs}) == len(jobs) >= 2
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (("size = 7", "sise = 7"), "got 'sise'"),
+        (("size = 7", "size = 1"), "size must be"),
+        (("size = 7", "init = 'zero'"), "init must be"),
+        (("seeds = 2", "seeds = 1_000_000"), "seeds must be"),
+        (("seeds = 2", "seed = 2"), "got 'seed'"),
+        (("[7, 9]", "7"), "values must be a list"),
+        (("[7, 9]", "[7, 1]"), "size must be"),
+        (("[7, 9]", "[7, 7]"), "values must differ"),
+        (("size = 7", "size = 7\nplanner = 'cnn'"), "only at the size"),
+        (("[7, 9]", "[7"), "not readable as TOML"),
+    ],
+)
+def test_a_bad_experiment_fails_before_any_run(tmp_path, edit, message):
+    with pytest.raises(ValueError, match=message):
+        load_experiment(str(write(tmp_path / "a.toml", EXPERIMENT.replace(*edit))))
+
+
+def test_a_cluster_loses_a_worker_and_shares_no_files(tmp_path):
+    tasks = write_paper_file(tmp_path / "a.mat", np.zeros((7, 7), bool), [(1, 1), (1, 2)])
+    text = "seeds = 3\n[variants.a]\nalgo = 'none'\nsize = 7\nimitation_steps = 200\n"
+    text += "test.tasks = 'a.mat'"
+    experiment = load_experiment(str(write(tmp_path / "a.toml", text)))
+    tasks.unlink()
+    options = {"n_workers": 0, "host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        address, workers, killed = cluster.scheduler_address, {}, []
+        command = [
+            sys.executable,
+            "-m",
+            "distributed.cli.dask_worker",
+            address,
+            "--host",
+            "127.0.0.1",
+        ]
+        for name in ("a", "b"):
+            (tmp_path / name).mkdir()
+            flags = ["--no-nanny", "--no-dashboard", "--nthreads", "1", "--name", name]
+            environment = os.environ | {"TMPDIR": str(tmp_path / name)}
+            workers[name] = subprocess.Popen(command + flags, cwd=tmp_path / name, env=environment)
+
+        def kill_in_mid_run():
+            deadline = time.monotonic() + 120
+            while not killed and time.monotonic() < deadline:
+                time.sleep(0.02)
+                if list((tmp_path / "a").glob("*/run/run.json")):
+                    workers["a"].kill()
+                    killed.append("a")
+
+        try:
+            client.wait_for_workers(2, timeout=60)
+            threading.Thread(target=kill_in_mid_run, daemon=True).start()
+            result = compare(experiment, tmp_path / "out", scheduler=address)
+        finally:
+            for worker in workers.values():
+                worker.kill()
+                worker.wait()
+    assert killed and result.failures == []
+    assert [(row["seed"], row["episodes"]) for row in result.rows] == [(0, 1), (1, 1), (2, 1)]

@@ -1,0 +1,1 @@
+"""Comparisons over seeds. The TOML files here are the named experiments."""

@@ -1,0 +1,143 @@
+"""``gridnav compare``: saved rows, then statistics over seeds, then a table and plots."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from agents.evaluation.scores import Estimate
+from agents.storage.files import write_atomically
+from gridnav_env import checks
+from train import plots
+from train.experiments.files import Experiment, Job
+from train.experiments.jobs import run_locally, run_on_cluster
+from train.folder import claim, read_json, write_csv, write_json
+
+FORMAT = 1
+_ROWS = "rows"
+_SHARES = "success", "shortest", "held_out_error"
+_PERCENT = *_SHARES, "gap_closed"
+Row = dict[str, Any]
+
+
+class Comparison(NamedTuple):
+    """The Markdown table, the rows behind it, and a message for each run that failed."""
+
+    table: str
+    rows: list[Row]
+    failures: list[str]
+
+
+def compare(
+    experiment: Experiment,
+    folder: str | os.PathLike[str],
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> Comparison:
+    """Runs the jobs that have no saved row yet, and writes ``table.md``, ``rows.csv`` and plots.
+
+    Args:
+        experiment: From ``load_experiment``.
+        folder: New, or that of an earlier comparison, whose finished runs are not repeated.
+        workers: Local processes. By default one for each core.
+        scheduler: The address of a Dask scheduler to use instead.
+        progress: Whether to show a bar on stderr.
+    """
+    if workers is not None:
+        checks.whole("workers", workers, 1, 1024)
+    folder, failures = Path(folder).expanduser(), []
+
+    def saved(job: Job) -> Path:
+        return folder / _ROWS / f"{job.key}.json"
+
+    with claim(folder, _ROWS, resume=True):
+        (folder / _ROWS).mkdir(exist_ok=True)
+        if waiting := [job for job in experiment.jobs if not saved(job).exists()]:
+            outcomes = (
+                run_on_cluster(waiting, scheduler) if scheduler else run_locally(waiting, workers)
+            )
+            for job, outcome in tqdm(outcomes, "runs", len(waiting), disable=not progress):
+                if isinstance(outcome, BaseException):
+                    failures.append(f"{job.variant}, seed {job.config['seed']}: {outcome!r}")
+                else:
+                    record = {"format": FORMAT, "config": job.config, "rows": outcome}
+                    write_json(saved(job), record)
+        files = [saved(job) for job in experiment.jobs if saved(job).exists()]
+        rows = [row for file in files for row in read_json(file, "comparison", FORMAT)["rows"]]
+        table = _report(experiment, rows, folder)
+    return Comparison(table, rows, failures)
+
+
+def _grouped(rows: list[Row], metric: str) -> dict[str, dict[Any, np.ndarray]]:
+    """A metric over seeds, for each variant and x."""
+    groups: dict[str, dict[Any, list[float]]] = {}
+    for row in rows:
+        if row.get(metric) is not None:
+            x = str(row["x"]) if isinstance(row["x"], list | dict) else row["x"]
+            scale = 100 if metric in _PERCENT else 1
+            groups.setdefault(row["variant"], {}).setdefault(x, []).append(scale * row[metric])
+    return {
+        name: {x: np.array(one) for x, one in points.items()} for name, points in groups.items()
+    }
+
+
+def _literal(text: Any) -> str:
+    """Text that Markdown shows as it is."""
+    return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", " ".join(str(text).split()))
+
+
+def _cell(values: np.ndarray | None, digits: int) -> str:
+    if values is None:
+        return ""
+    mean = Estimate.mean(values)
+    if len(values) == 1:
+        return f"{mean:z.{digits}f} (1 seed)"
+    spread = f"{values.min():z.{digits}f} to {values.max():z.{digits}f}, {len(values)} seeds"
+    return f"{mean:z.{digits}f} ± {mean.high - mean:.{digits}f} ({spread})"
+
+
+def _plotted(values: np.ndarray, metric: str) -> Estimate:
+    """A mean whose interval stops at 0 and 100, if it is a share of tasks or actions."""
+    mean = Estimate.mean(values)
+    if metric not in _SHARES:
+        return mean
+    return Estimate(mean, *np.clip([mean.low, mean.high], 0, 100))
+
+
+def _report(experiment: Experiment, rows: list[Row], folder: Path) -> str:
+    lines = [
+        f"# {_literal(experiment.title)}",
+        "",
+        "Mean ± 95% interval over seeds (least to most).",
+    ]
+    for metric in [*experiment.metrics, "seconds"]:
+        if not (groups := _grouped(rows, metric)):
+            continue
+        label = metric.replace("_", " ") + (", %" if metric in _PERCENT else "")
+        digits = 0 if metric == "seconds" else 2 if metric in _PERCENT else 3
+        xs = list({x: None for points in groups.values() for x in points})
+        heads = [label if x is None else _literal(f"{experiment.x} = {x}") for x in xs]
+        lines += [
+            "",
+            f"## {label}",
+            "",
+            f"| | {' | '.join(heads)} |",
+            "| --- " * (len(xs) + 1) + "|",
+        ]
+        for name, points in groups.items():
+            cells = [_cell(points.get(x), digits) for x in xs]
+            lines.append(f"| {_literal(name)} | {' | '.join(cells)} |")
+        if metric != "seconds":
+            means = {
+                name: {x: _plotted(one, metric) for x, one in points.items()}
+                for name, points in groups.items()
+            }
+            plots.comparison(means, experiment.title, experiment.x, label, folder / f"{metric}.png")
+    table = "\n".join(lines) + "\n"
+    write_atomically(folder / "table.md", table)
+    write_csv(folder / "rows.csv", rows)
+    return table
