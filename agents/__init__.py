@@ -1,17 +1,26 @@
 """Stable-Baselines3 agents that learn to plan."""
 
 from agents.agent import Agent
-from agents.algorithms import REINFORCE, SARSA, QActorCritic, TabularQLearning, TabularSARSA
-from agents.algorithms.tabular import TablePolicy
+from agents.algorithms import (
+    REINFORCE,
+    SARSA,
+    ModelBased,
+    QActorCritic,
+    TabularQLearning,
+    TabularSARSA,
+)
 from agents.evaluation.protocol import evaluate
 from agents.imitation.demonstrations import Demonstrations
-from agents.imitation.pretraining import pretrain
+from agents.imitation.pretraining import pretrain, warm_start
 from agents.imitation.recording import expert_demonstrations
-from agents.navigation.routes import plan_route
-from agents.policies.planning import VINPolicy, VINQPolicy
-from agents.policies.recurrent import RecurrentPolicy
+from agents.navigation.routes import NoRouteError, plan_route
+from agents.policies import ModelPolicy, RecurrentPolicy, TablePolicy, VINPolicy, VINQPolicy
 from agents.storage.agent_files import load_agent, save_agent
+from agents.storage.export import export_onnx
+from agents.storage.zips import record_rules_on_save
 from agents.vec_env import GridNavVecEnv
+
+record_rules_on_save()
 
 __all__ = [
     "REINFORCE",
@@ -19,6 +28,9 @@ __all__ = [
     "Agent",
     "Demonstrations",
     "GridNavVecEnv",
+    "ModelBased",
+    "ModelPolicy",
+    "NoRouteError",
     "QActorCritic",
     "RecurrentPolicy",
     "TablePolicy",
@@ -28,8 +40,10 @@ __all__ = [
     "VINQPolicy",
     "evaluate",
     "expert_demonstrations",
+    "export_onnx",
     "load_agent",
     "plan_route",
     "pretrain",
     "save_agent",
+    "warm_start",
 ]

@@ -4,21 +4,50 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 
-from agents.vec_env import settings_of
+from agents.policies.base import Abilities, GridPolicy, Insight
+from agents.training_env import TrainingEnv, describe, from_spaces
+from agents.world_model.beliefs import Belief
 from gridnav_env.settings import Settings
 
 
 class Agent:
     """What ``load_agent`` returns.
 
-    Attributes:
+    Args:
         policy: An SB3 policy, or anything else with SB3's ``predict``.
         settings: The env that it learned in.
+
+    Attributes:
+        origin: Where it learned. ``settings`` is the main part of that.
+        abilities: What it can do. One that is no SB3 policy is trusted with any size.
     """
 
-    def __init__(self, policy: Any, settings: Settings) -> None:
-        self.policy, self.settings = policy, settings
+    def __init__(self, policy: Any, settings: Settings | TrainingEnv) -> None:
+        self.policy = policy
+        self.origin = settings if isinstance(settings, TrainingEnv) else TrainingEnv(settings)
+        self._is_ours = isinstance(policy, GridPolicy)
+        usual = Abilities(any_size=not isinstance(policy, BasePolicy))
+        self.abilities: Abilities = policy.abilities if self._is_ours else usual
+
+    @classmethod
+    def of(cls, source: Any) -> "Agent":
+        """From an SB3 model or policy, or anything else with ``predict``."""
+        if isinstance(source, BaseAlgorithm):
+            if (env := source.get_env()) is not None:
+                return cls(source.policy, describe(env))
+            return cls(source.policy, from_spaces(source.observation_space, source.action_space))
+        if isinstance(source, BasePolicy):
+            return cls(source, from_spaces(source.observation_space, source.action_space))
+        return cls(source, TrainingEnv(None))
+
+    @property
+    def settings(self) -> Settings:
+        """The env that it learned in; the default one if nothing is known of that."""
+        if self.origin.settings is None and self.origin.foreign:
+            self.origin.plain_settings("this", "use evaluate(agent, env=env), or predict")
+        return self.origin.settings or Settings()
 
     def predict(
         self,
@@ -37,62 +66,45 @@ class Agent:
             **masks,
         )
 
-    @property
-    def knows_every_cell(self) -> bool:
-        """Whether the policy can tell its action at every cell about as cheaply as at one."""
-        return getattr(self.policy, "knows_every_cell", False)
+    def inspect(self, observation: np.ndarray) -> Insight | None:
+        """What it has worked out for one observation's map, if it can say."""
+        return self.policy.inspect(observation) if self._is_ours else None
+
+    def beliefs(self) -> list[Belief] | None:
+        """What it has learned that each action does, if it learns that."""
+        return self.policy.beliefs() if self._is_ours else None
 
     def world(self, **changes: Any) -> Settings:
         """The agent's own rules on the test split, with changes. Refuses any that cannot work."""
-        defaults = {"split": "test", "shaping": False, "max_distance": None}
-        settings = self.settings.replace(**defaults | changes)
-        actions = getattr(getattr(self.policy, "action_space", None), "n", settings.moves)
-        shape = getattr(getattr(self.policy, "observation_space", None), "shape", settings.shape)
-        if actions != settings.moves:
+        own = self.settings
+        settings = own.replace(
+            **{"split": "test", "shaping": False, "max_distance": None} | changes
+        )
+        if self.origin.settings is None:
+            return settings
+        if settings.moves != own.moves:
             raise ValueError(
-                f"the agent learned with moves={actions} and cannot act with "
-                f"moves={settings.moves}; use moves={actions}, or train another agent"
+                f"the agent learned with moves={own.moves} and cannot act with "
+                f"moves={settings.moves}; use moves={own.moves}, or train another agent"
             )
-        if len(shape) == 3 and shape[0] != settings.shape[0]:
+        if len(settings.terrain) != len(own.terrain):
             raise ValueError(
-                f"the agent learned with {shape[0] - 3} kinds of terrain and cannot see "
+                f"the agent learned with {len(own.terrain)} kinds of terrain and cannot see "
                 f"{len(settings.terrain)}; keep its terrain, or train another agent"
             )
-        if (
-            len(shape) == 3
-            and shape != settings.shape
-            and not getattr(self.policy, "any_size", False)
-        ):
+        same_task = np.array_equal(settings.map, own.map) and settings.goal == own.goal
+        if self.abilities.one_task and not same_task:
+            raise ValueError("a Q-table knows only its own map and goal; keep them")
+        if settings.size != own.size and not self.abilities.any_size:
             raise ValueError(
-                f"the agent works only at the size that it learned, {shape[1:]}; got "
+                f"the agent works only at the size that it learned, {own.size}; got "
                 f"{settings.size}; use that size, or an agent with the vin or converged planner"
             )
-        if getattr(self.policy, "one_task", False):
-            same_map = np.array_equal(settings.map, self.settings.map)
-            if not same_map or settings.goal != self.settings.goal:
-                raise ValueError("a Q-table knows only its own map and goal; keep them")
         return settings
 
-
-def as_agent(source: Any) -> Agent:
-    """Takes an ``Agent``, an SB3 model or policy, anything with ``predict``, a path or a name."""
-    if isinstance(source, Agent):
-        return source
-    if not hasattr(source, "predict"):
-        from agents.storage.agent_files import load_agent
-
-        return load_agent(source)
-    if isinstance(source, BaseAlgorithm):
-        env = source.get_env()
-        if env is not None and env.has_attr("settings"):
-            return Agent(source.policy, settings_of(source))
-        source = source.policy
-    space = getattr(source, "observation_space", None)
-    if space is not None and hasattr(space, "gridnav_settings"):
-        return Agent(source, Settings.from_json(space.gridnav_settings))
-    # It did not learn in GridNav, so its spaces are all there is to go by.
-    shape: Any = getattr(space, "shape", None) or ()
-    moves = int(getattr(getattr(source, "action_space", None), "n", 8))
-    if len(shape) != 3:
-        return Agent(source, Settings(moves=moves))
-    return Agent(source, Settings(size=shape[1:], moves=moves, terrain=(1.0,) * (shape[0] - 3)))
+    def plain_world(self, user: str, **changes: Any) -> Settings:
+        """``world``, for a use that would mislead if the agent had learned in another env."""
+        if self.origin.foreign:
+            cure = "play it through such an env, with evaluate(agent, env=env)"
+            self.origin.plain_settings(user, cure)
+        return self.world(**changes)

@@ -41,6 +41,11 @@ class GridNavVecEnv(VecEnv):
         """The checked arguments."""
         return self.simulator.settings
 
+    @property
+    def poses(self) -> int:
+        """How many planes of an observation show the agent's pose."""
+        return self.settings.motion.pose_planes
+
     def reset(self) -> np.ndarray:
         self.simulator.seed(self._seeds)
         if any(options != self._options[0] for options in self._options):
@@ -65,7 +70,7 @@ class GridNavVecEnv(VecEnv):
             now = round(time.time() - self._began, 6)
             names = "truncated", "success", "total", "steps"
             columns = (episodes[name][ended].tolist() for name in names)
-            rows = zip(ended.tolist(), self.simulator.planes[ended], *columns, strict=True)
+            rows = zip(ended.tolist(), self.simulator.observe(ended), *columns, strict=True)
             for index, observation, truncated, success, total, steps in rows:
                 infos[index] = {
                     "TimeLimit.truncated": truncated,
@@ -79,7 +84,7 @@ class GridNavVecEnv(VecEnv):
     def _observe(self) -> np.ndarray:
         if self.render_mode == "human":
             self.render()
-        return self.simulator.planes.copy()
+        return self.simulator.observe()
 
     def get_images(self) -> Sequence[Any]:
         return [self._viewer.render(self.simulator.scene(index)) for index in range(self.num_envs)]
@@ -125,16 +130,3 @@ class GridNavVecEnv(VecEnv):
         self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None
     ) -> list[bool]:
         return [wrapper_class is Monitor for _ in self._get_indices(indices)]
-
-
-def settings_of(model: Any) -> Settings:
-    """The settings of the GridNav env that an SB3 model trains on."""
-    env = model.get_env()
-    if env is None or not env.has_attr("settings"):
-        raise ValueError(
-            "the model has no GridNav env; build it on gym.make('GridNav-v0'), or load it with one"
-        )
-    settings = env.get_attr("settings", [0])[0]
-    if not isinstance(settings, Settings) or settings.shape != env.observation_space.shape:
-        raise ValueError("a wrapper has changed GridNav's observations or settings; remove it")
-    return settings

@@ -5,7 +5,7 @@ import tempfile
 from agents import evaluate
 from gridnav_env.layouts import LAYOUTS
 from train.config import RunConfig
-from train.recipes import build_model
+from train.models import build_model
 from train.runs import train
 
 TASKS = {16: 1000, 64: 300, 255: 100}

@@ -32,9 +32,9 @@ def differentiating(policy: BasePolicy, size: int, times: int) -> Work:
 
     def work() -> None:
         for _ in range(times):
-            values, log_chances, _ = policy.evaluate_actions(seen, actions)
+            values, log_probs, _ = policy.evaluate_actions(seen, actions)
             policy.zero_grad()
-            (values.sum() + log_chances.sum()).backward()
+            (values.sum() + log_probs.sum()).backward()
         next(policy.parameters()).grad.sum().item()
 
     return work

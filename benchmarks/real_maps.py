@@ -21,8 +21,8 @@ TASKS = 50
 
 
 def exact_length(task: Task) -> float:
-    planes = compose(task.walls, np.array([task.start]), np.array([task.goal]))[0]
-    return shortest(planes, Settings().rules, task.start, task.goal)[0]
+    planes = compose(task.walls, np.array([task.goal]))[0]
+    return shortest(planes, Settings().rules, (0, *task.start), task.goal)[0]
 
 
 def scenario_tasks(path: Path) -> list[Task]:
@@ -38,8 +38,8 @@ def drawn_tasks(path: Path) -> list[Task]:
     for seed in range(TASKS):
         simulator.seed(seed)
         simulator.reset()
-        goal, start = map(tuple, locate(simulator.planes[0, 1:]).tolist())
-        distance = solve(simulator.planes[0], simulator.settings.rules).distance
+        goal, start = map(tuple, locate(simulator.observe()[0, 1:]).tolist())
+        distance = solve(simulator.maps, simulator.settings.rules).distance[0, 0]
         if seed % 2:
             start = tuple(locate(np.nan_to_num(distance, posinf=0)).tolist())
         tasks.append(Task(walls, start, goal, distance[start]))

@@ -19,7 +19,7 @@ from benchmarks.timing import Work, duration, seconds
 from gridnav_env.layouts import LAYOUTS
 from gridnav_env.maps import read_map
 from train.config import RunConfig
-from train.recipes import build_model
+from train.models import build_model
 
 SIZES = 8, 64, 512
 ROS = "image: a.png\nresolution: 1\norigin: [0, 0, 0]\n"

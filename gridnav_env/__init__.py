@@ -1,7 +1,7 @@
 """The GridNav environment. Importing this package registers ``GridNav-v0``.
 
 Shape letters, here and in ``agents``: ``B`` batch, ``H`` and ``W`` the grid's rows and columns,
-``P`` planes, ``A`` actions, ``C`` channels, ``K`` iterations, ``N`` cells that are read.
+``P`` planes, ``O`` poses, ``A`` actions, ``C`` channels, ``K`` iterations, ``N`` states read.
 """
 
 import gymnasium

@@ -54,8 +54,8 @@ def pair(name: str, value: Any, form: str) -> tuple[Any, Any]:
     return items[0], items[1]
 
 
-def cell(name: str, value: Any, walls: np.ndarray) -> Cell:
-    """Returns ``value`` as a free (row, col) of ``walls``."""
+def inside(name: str, value: Any, walls: np.ndarray) -> Cell:
+    """Returns ``value`` as a (row, col) of ``walls``."""
     row, col = (whole(name, part, -(2**62), 2**62) for part in pair(name, value, "(row, col)"))
     rows, cols = walls.shape
     if not (0 <= row < rows and 0 <= col < cols):
@@ -63,6 +63,12 @@ def cell(name: str, value: Any, walls: np.ndarray) -> Cell:
             f"{name} {row, col} is outside the map; "
             f"rows run from 0 to {rows - 1} and columns from 0 to {cols - 1}"
         )
+    return row, col
+
+
+def cell(name: str, value: Any, walls: np.ndarray) -> Cell:
+    """Returns ``value`` as a free (row, col) of ``walls``."""
+    row, col = inside(name, value, walls)
     if walls[row, col]:
         raise ValueError(f"{name} {row, col} is on a wall; choose a free cell")
     return row, col

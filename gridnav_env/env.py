@@ -15,12 +15,12 @@ from gridnav_env.solvers.expert import Solution, solve
 def spaces_for(settings: Settings) -> tuple[spaces.MultiBinary, spaces.Discrete]:
     """One env's observation and action spaces.
 
-    The first carries the settings as ``gridnav_settings``. SB3 saves a model's spaces but not its
-    env, so this is how a loaded model still knows the rules that it learned under.
+    The first carries the settings as ``gridnav_settings``, for a policy that is saved without
+    its env.
     """
     observations = spaces.MultiBinary(settings.shape)
     observations.gridnav_settings = settings.to_json()  # type: ignore[attr-defined]
-    return observations, spaces.Discrete(settings.moves)
+    return observations, spaces.Discrete(settings.motion.actions)
 
 
 class GridNavEnv(gym.Env[np.ndarray, Any]):
@@ -30,13 +30,14 @@ class GridNavEnv(gym.Env[np.ndarray, Any]):
 
     Observation:
         ``MultiBinary((3, rows, cols))``, int8: walls, goal, agent, then a plane for each terrain.
+        With ``moves="drive"`` four more follow, and the agent's cell is marked in its heading's.
 
     Actions:
-        N, NE, E, SE, S, SW, W, NW; with four moves N, E, S, W.
+        N, NE, E, SE, S, SW, W, NW; with four moves N, E, S, W; to drive left, right, forward.
 
     Reward:
-        +1 at the goal and −1 for a collision with a wall, a corner or the map's edge. Every move,
-        collisions included, also costs its length (1 or √2) × 0.01 × min(1, 256 / cells).
+        +1 at the goal, and ``collision_reward`` for meeting a wall, a corner or the map's edge.
+        Every move, collisions included, also costs its length × 0.01 × min(1, 256 / cells).
 
     Episode end:
         Terminated at the goal or by a collision, truncated at ``max_steps``. The last info holds
@@ -44,22 +45,7 @@ class GridNavEnv(gym.Env[np.ndarray, Any]):
 
     Args:
         render_mode: ``"human"``, ``"rgb_array"`` or ``"ansi"``.
-        size: An int or (rows, cols), border included. 16 by default.
-        layout: ``"obstacles"`` (default), ``"scatter"``, ``"maze"``, ``"rooms"`` or ``"mixed"``.
-        density: 0 for an empty room, up to 1. See ``gridnav_env.layouts``.
-        map: A fixed map: a file's path, or a 2-D array with nonzero for walls.
-        start: A fixed start. A text map's ``S`` supplies one.
-        goal: A fixed goal. A text map's ``G`` supplies one.
-        moves: 8 (default) or 4.
-        corner_cutting: Whether a diagonal may pass a blocked side cell. Off by default.
-        on_collision: ``"terminate"`` (default) or ``"stay"``.
-        slip: The chance that a move veers to the next direction left or right, half each.
-        terrain: For each extra kind of ground, what multiplies the cost of entering it.
-        shaping: Adds γΦ(s′) − Φ(s), with Φ = −step cost × straight-line distance to the goal.
-        shaping_gamma: That γ, 0.99 by default. Use the learner's.
-        max_distance: The longest shortest path of a task.
-        max_steps: By default twice the larger of the shortest path's steps and rows + cols.
-        split: ``"train"`` (default), ``"validation"`` or ``"test"``.
+        **settings: The fields of ``gridnav_env.options.Options``, which says what each means.
     """
 
     metadata = {"render_modes": RENDER_MODES, "render_fps": FRAMES_PER_SECOND}  # noqa: RUF012
@@ -75,6 +61,11 @@ class GridNavEnv(gym.Env[np.ndarray, Any]):
         """The checked arguments."""
         return self.simulator.settings
 
+    @property
+    def poses(self) -> int:
+        """How many planes of an observation show the agent's pose."""
+        return self.settings.motion.pose_planes
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
@@ -85,15 +76,15 @@ class GridNavEnv(gym.Env[np.ndarray, Any]):
         self.simulator.reset(options)
         if self.render_mode == "human":
             self.render()
-        return self.simulator.planes[0].copy(), {}
+        return self.simulator.observe()[0], {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         """Makes one move."""
-        reward, terminated, truncated, success = self.simulator.step_single(action)
+        observation, (reward, terminated, truncated, success) = self.simulator.step_single(action)
         if self.render_mode == "human":
             self.render()
         info = {"is_success": success} if terminated or truncated else {}
-        return self.simulator.planes[0].copy(), reward, terminated, truncated, info
+        return observation, reward, terminated, truncated, info
 
     def render(self) -> Any:
         """Draws the episode so far, as ``render_mode`` says."""
@@ -112,5 +103,10 @@ class GridNavEnv(gym.Env[np.ndarray, Any]):
         return self.simulator.action_masks()[0]
 
     def expert(self) -> Solution:
-        """The distance to the goal and every optimal move, for each cell of the current map."""
-        return solve(self.simulator.scene().planes, self.settings.rules)
+        """The distance to the goal and every optimal move, for each cell of the current map.
+
+        If the agent has a heading, that is the first axis of both.
+        """
+        distance, optimal = solve(self.simulator.scene().planes[None], self.settings.rules)
+        index = 0 if self.poses else (0, 0)
+        return Solution(distance[index], optimal[index])

@@ -1,20 +1,22 @@
-"""The grid's geometry: where moves lead, and what an observation's planes hold."""
+"""The grid's geometry, and what the planes of a map and of an observation hold.
+
+A map is what stays put during an episode: walls, goal, then a plane for each extra kind of ground.
+An observation has the agent's plane third, and ends in a plane for each pose if there are several.
+"""
 
 import numpy as np
 
 Cell = tuple[int, int]
 
-WALLS, GOAL, AGENT, TERRAIN = range(4)
-"""An observation's planes. One terrain plane follows for each extra kind of ground."""
+WALLS, GOAL = 0, 1
+AGENT = 2
+"""In an observation."""
+TERRAIN = 2
+"""The first plane of terrain in a map."""
 
 COMPASS = ("N", "NE", "E", "SE", "S", "SW", "W", "NW")
 OFFSETS = np.array([(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)])
 LENGTHS = np.hypot(OFFSETS[:, 0], OFFSETS[:, 1])
-
-
-def offsets(moves: int) -> np.ndarray:
-    """The (row, col) step of each action, shape (A, 2)."""
-    return OFFSETS[:: 8 // moves]
 
 
 def locate(planes: np.ndarray) -> np.ndarray:
@@ -23,11 +25,9 @@ def locate(planes: np.ndarray) -> np.ndarray:
     return np.stack(np.divmod(flat, planes.shape[-1]), axis=-1)
 
 
-def compose(walls: np.ndarray, starts: np.ndarray, goals: np.ndarray, depth: int = 3) -> np.ndarray:
-    """Builds observations (B, depth, H, W) from walls (H, W) or (B, H, W), and cells (B, 2)."""
-    planes = np.zeros((len(goals), depth, *walls.shape[-2:]), np.int8)
-    batch = np.arange(len(goals))
-    planes[:, WALLS] = walls
-    planes[batch, GOAL, goals[:, 0], goals[:, 1]] = 1
-    planes[batch, AGENT, starts[:, 0], starts[:, 1]] = 1
-    return planes
+def compose(walls: np.ndarray, goals: np.ndarray, terrains: int = 0) -> np.ndarray:
+    """Builds maps (B, 2 + terrains, H, W) from walls (H, W) or (B, H, W), and goals (B, 2)."""
+    maps = np.zeros((len(goals), TERRAIN + terrains, *walls.shape[-2:]), np.int8)
+    maps[:, WALLS] = walls
+    maps[np.arange(len(goals)), GOAL, goals[:, 0], goals[:, 1]] = 1
+    return maps

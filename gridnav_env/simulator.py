@@ -8,20 +8,30 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from gridnav_env import checks
-from gridnav_env.dynamics.episodes import EPISODE, begin_all, follow, step_all, step_one
+from gridnav_env.dynamics.episodes import EPISODE, begin_all
+from gridnav_env.dynamics.observations import observe_some
 from gridnav_env.dynamics.rules import open_moves
-from gridnav_env.grid import AGENT, GOAL, Cell, locate
+from gridnav_env.grid import GOAL, Cell, locate
 from gridnav_env.randomness import scramble
 from gridnav_env.settings import Settings
+from gridnav_env.stepping import follow, step_all, step_one
 from gridnav_env.tasks.source import TaskSource
 
 
 class Scene(NamedTuple):
-    """What a picture shows: an observation (P, H, W) and the cells visited, from the start on."""
+    """What a picture shows: a map, the cells visited from the start on, and the way faced."""
 
     planes: np.ndarray
     route: Sequence[Cell]
     crashed: bool = False
+    heading: Cell = (0, 0)
+
+
+class Tasks(NamedTuple):
+    """Maps with their goals, and a start (pose, row, col) on each, (B, 3)."""
+
+    maps: np.ndarray
+    starts: np.ndarray
 
 
 class Simulator:
@@ -30,11 +40,11 @@ class Simulator:
     Args:
         settings: The world.
         count: The number of episodes, B.
-        tasks: Observations (B, P, H, W) to play, in place of tasks drawn by ``reset``.
+        tasks: Tasks to play, in place of those drawn by ``reset``.
         record_routes: Whether to remember the cells visited, for ``scene``.
 
     Attributes:
-        planes: The live observations, (B, P, H, W) int8. Copy before handing them out.
+        maps: Each episode's walls, goal and terrain, (B, planes, H, W) int8.
         episodes: One ``EPISODE`` record each, (B,).
     """
 
@@ -42,7 +52,7 @@ class Simulator:
         self,
         settings: Settings,
         count: int = 1,
-        tasks: np.ndarray | None = None,
+        tasks: Tasks | None = None,
         record_routes: bool = False,
     ) -> None:
         count = checks.whole("the number of envs", count, 1, checks.MAX_ENVS)
@@ -52,15 +62,17 @@ class Simulator:
                 f"{checks.MAX_BATCH_CELLS:,} cells in all; use fewer envs or a smaller size"
             )
         self.settings, self._rules = settings, settings.rules
+        self._shape, self._actions = settings.shape, settings.motion.actions
         self.episodes, self._all = np.zeros(count, EPISODE), np.ones(count, bool)
+        self._indices = np.arange(count)
         self._routes: list[list[Cell]] | None = [[]] * count if record_routes else None
         if tasks is None:
             self._source = _checked_source(settings)
-            self.planes = np.repeat(self._source.blank[None], count, axis=0)
+            self.maps = np.repeat(self._source.blank[None], count, axis=0)
         else:
-            self.planes = np.array(tasks, np.int8, order="C").reshape(count, *settings.shape)
-            starts, goals = locate(self.planes[:, AGENT]), locate(self.planes[:, GOAL])
-            begin_all(self.episodes, self._rules, starts, goals)
+            self.maps = np.array(tasks.maps, np.int8, order="C").reshape(count, *settings.map_shape)
+            starts = np.array(tasks.starts, np.int64).reshape(count, 3)
+            begin_all(self.episodes, self._rules, starts, locate(self.maps[:, GOAL]))
             self._record()
         self.started = tasks is not None
         self.seed(secrets.randbits(63))
@@ -88,14 +100,14 @@ class Simulator:
         """
         which = self._all if which is None else which
         if not options:
-            self._source.draw(self.planes, self.episodes, which)
+            self._source.draw(self.maps, self.episodes, which)
         else:
             for name in options:
                 checks.one_of("an option", name, ("start", "goal"))
             # On copies, so that a refused task leaves the running episodes as they are.
-            planes, episodes = self.planes.copy(), self.episodes.copy()
-            TaskSource(self.settings.replace(**options)).draw(planes, episodes, which)
-            self.planes, self.episodes = planes, episodes
+            maps, episodes = self.maps.copy(), self.episodes.copy()
+            TaskSource(self.settings.replace(**options)).draw(maps, episodes, which)
+            self.maps, self.episodes = maps, episodes
         self.started = True
         if self._routes is not None:
             self._record()
@@ -105,39 +117,50 @@ class Simulator:
         actions = np.asarray(actions)
         fits = actions.shape == self.episodes.shape and actions.dtype.kind in "iu"
         self._require_start()
-        if not (fits and step_all(self.planes, self.episodes, self._rules, actions.astype(int))):
+        if not (fits and step_all(self.maps, self.episodes, self._rules, actions.astype(int))):
             raise ValueError(
                 f"actions must be {len(self.episodes)} whole numbers from 0 to "
-                f"{self.settings.moves - 1}; got {np.array2string(actions, threshold=8)}"
+                f"{self._actions - 1}; got {np.array2string(actions, threshold=8)}"
             )
         if self._routes is not None:
             self._record()
 
-    def step_single(self, action: Any) -> tuple[float, bool, bool, bool]:
-        """``step`` for a batch of one. Returns reward, terminated, truncated and success."""
-        if isinstance(action, np.ndarray | np.integer) and action.size == 1:
-            action = action.item()
-        if type(action) is not int or not 0 <= action < self.settings.moves:
-            action = checks.whole("action", action, 0, self.settings.moves - 1)
-        self._require_start()
-        result = step_one(self.planes, self.episodes, self._rules, action)
-        if self._routes is not None:
-            self._record()
-        return result
-
-    def follow(self, table: np.ndarray) -> np.ndarray:
-        """Steps every episode to its end, by an action for each cell (B, H, W).
+    def step_single(self, action: Any) -> tuple[np.ndarray, tuple[float, bool, bool, bool]]:
+        """``step`` and ``observe`` for a batch of one.
 
         Returns:
-            The first episode's cell at its start and after each step, as flat indices.
+            The observation; and the reward, terminated, truncated and success.
+        """
+        if isinstance(action, np.ndarray | np.integer) and action.size == 1:
+            action = action.item()
+        if type(action) is not int or not 0 <= action < self._actions:
+            action = checks.whole("action", action, 0, self._actions - 1)
+        self._require_start()
+        observation = np.empty(self._shape, np.int8)
+        result = step_one(self.maps, self.episodes, self._rules, action, observation)
+        if self._routes is not None:
+            self._record()
+        return observation, result
+
+    def observe(self, which: np.ndarray | None = None) -> np.ndarray:
+        """What the agents see, as a new array (B, P, H, W); or only those of some indices."""
+        which = self._indices if which is None else which
+        observations = np.empty((len(which), *self._shape), np.int8)
+        observe_some(self.maps, self.episodes, which, observations)
+        return observations
+
+    def follow(self, table: np.ndarray) -> np.ndarray:
+        """Steps every episode to its end, by an action for each state (B, O, H, W).
+
+        Returns:
+            The first episode's state at its start and after each step, (T + 1, 3).
         """
         self._require_start()
-        fits = table.shape == self.planes[:, 0].shape and table.dtype.kind in "iu"
-        if not (fits and 0 <= table.min() <= table.max() < self.settings.moves):
-            raise ValueError(
-                f"expected an action for each cell, of shape {self.planes[:, 0].shape}"
-            )
-        return follow(self.planes, self.episodes, self._rules, table.astype(np.int64, copy=False))
+        shape = len(self.episodes), self.settings.motion.poses, *self.settings.size
+        fits = table.shape == shape and table.dtype.kind in "iu"
+        if not (fits and 0 <= table.min() <= table.max() < self._actions):
+            raise ValueError(f"expected an action for each state, of shape {shape}")
+        return follow(self.maps, self.episodes, self._rules, np.ascontiguousarray(table, np.int8))
 
     def set_max_distance(self, max_distance: float | None) -> None:
         """Bounds the length of the tasks drawn from now on. None lifts the bound."""
@@ -146,15 +169,16 @@ class Simulator:
 
     def action_masks(self) -> np.ndarray:
         """True for each action that aims at no obstacle. Shape (B, A)."""
-        return open_moves(self.planes, self._rules, self.episodes["row"], self.episodes["col"])
+        return open_moves(self.maps, self._rules, self.episodes["state"].copy())
 
     def scene(self, index: int = 0) -> Scene:
         """One episode as it stands, for drawing."""
         self._require_start()
         episode = self.episodes[index]
-        here = int(episode["row"]), int(episode["col"])
-        route = self._routes[index] if self._routes else [here]
-        return Scene(self.planes[index], route, episode["terminated"] and not episode["success"])
+        pose, row, col = episode["state"].tolist()
+        route = self._routes[index] if self._routes else [(row, col)]
+        crashed = episode["terminated"] and not episode["success"]
+        return Scene(self.maps[index], route, crashed, self.settings.motion.heading(pose))
 
     def _require_start(self) -> None:
         if not self.started:
@@ -163,7 +187,8 @@ class Simulator:
     def _record(self) -> None:
         if self._routes is None:
             return
-        for index, (row, col, steps) in enumerate(self.episodes[["row", "col", "steps"]].tolist()):
+        columns = self.episodes["state"].tolist(), self.episodes["steps"].tolist()
+        for index, ((_, row, col), steps) in enumerate(zip(*columns, strict=True)):
             if steps == 0:
                 self._routes[index] = [(row, col)]
             elif self._routes[index][-1] != (row, col):

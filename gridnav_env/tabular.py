@@ -6,41 +6,53 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from gridnav_env.dynamics.motion import State
+from gridnav_env.dynamics.observations import take_apart
 from gridnav_env.dynamics.rules import outcome, shaping, veers
-from gridnav_env.grid import AGENT, GOAL, WALLS
+from gridnav_env.grid import GOAL, WALLS
+from gridnav_env.probing import altering_wrappers
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
 
 Transition = tuple[float, int, float, bool]
 
 
-def require_one_task(settings: Settings, user: str) -> None:
-    """Refuses settings in which the agent's cell is not the whole state."""
+def require_fixed_goal(settings: Settings, user: str) -> None:
+    """Refuses settings in which the agent's cell and pose are not the whole state."""
     if settings.map is None or settings.goal is None:
         raise ValueError(f"{user} needs a fixed map and a fixed goal; give map and goal")
 
 
 class TabularStates(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
-    """Observes row × cols + col, on an env with a fixed map and goal."""
+    """Observes (pose × rows + row) × cols + col, on an env with a fixed map and goal."""
 
     def __init__(self, env: gym.Env) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         gym.ObservationWrapper.__init__(self, env)
         self.settings: Settings = env.get_wrapper_attr("settings")
-        require_one_task(self.settings, "TabularStates")
-        self.observation_space = gym.spaces.Discrete(self.settings.cells)
+        require_fixed_goal(self.settings, "TabularStates")
+        if env.observation_space.shape != self.settings.shape:
+            raise ValueError("a wrapper has changed GridNav's observations; put it outside this")
+        self._shape = self.settings.motion.poses, *self.settings.size
+        self.observation_space = gym.spaces.Discrete(int(np.prod(self._shape)))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """As the env's, but the goal cannot move."""
-        if options and "goal" in options:
+        if options and options.keys() - {"start"}:
             raise ValueError("TabularStates has one goal, which P describes; make another env")
         return super().reset(seed=seed, options=options)
 
     def observation(self, observation: np.ndarray) -> int:
-        """The agent's cell as a number."""
-        return int(observation[AGENT].argmax())
+        """The agent's state as a number."""
+        batch = np.ascontiguousarray(observation[None])
+        _, states = take_apart(batch, self.settings.motion.pose_planes)
+        return self._number(tuple(states[0].tolist()))
+
+    def _number(self, state: State) -> int:
+        pose, row, col = state
+        return (pose * self._shape[1] + row) * self._shape[2] + col
 
     @cached_property
     def P(self) -> dict[int, dict[int, list[Transition]]]:
@@ -48,25 +60,27 @@ class TabularStates(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
 
         Walls and the goal are absorbing and pay nothing. The time limit is no part of it.
         """
+        if altering := altering_wrappers(self.env):
+            raise ValueError(
+                f"P describes GridNav's own rules, which {', '.join(altering)} changes; "
+                "remove it, or learn from steps instead"
+            )
         simulator = Simulator(self.settings)
         simulator.reset()
-        planes, actions = simulator.planes[0], range(self.settings.moves)
+        planes, actions = simulator.maps[0], range(self.settings.motion.actions)
         return {
-            state: {action: self._transitions(planes, state, action) for action in actions}
-            for state in range(self.settings.cells)
+            number: {action: self._transitions(planes, state, action) for action in actions}
+            for number, state in enumerate(np.ndindex(self._shape))
         }
 
-    def _transitions(self, planes: np.ndarray, state: int, action: int) -> list[Transition]:
-        rules, cols, goal = self.settings.rules, self.settings.size[1], self.settings.goal
-        row, col = divmod(state, cols)
-        if planes[WALLS, row, col] or planes[GOAL, row, col]:
-            return [(1.0, state, 0.0, True)]
-        assert goal is not None
+    def _transitions(self, planes: np.ndarray, state: Any, action: int) -> list[Transition]:
+        rules, goal = self.settings.rules, self.settings.goal
+        if planes[WALLS][state[1:]] or planes[GOAL][state[1:]]:
+            return [(1.0, self._number(state), 0.0, True)]
         transitions = []
         for move, chance in veers(rules, action):
             if chance > 0:
-                to_row, to_col, reward, _, ends = outcome(planes, rules, row, col, move)
-                before, after = (goal[0] - row, goal[1] - col), (goal[0] - to_row, goal[1] - to_col)
-                reward += shaping(rules, before, after, ends)
-                transitions.append((chance, to_row * cols + to_col, reward, bool(ends)))
+                after, reward, _, ends = outcome(planes, rules, state, move)
+                reward += shaping(rules, state, after, goal, ends)
+                transitions.append((chance, self._number(after), reward, bool(ends)))
         return transitions

@@ -53,6 +53,11 @@ class GridNavVectorEnv(VectorEnv):
         """The checked arguments."""
         return self.simulator.settings
 
+    @property
+    def poses(self) -> int:
+        """How many planes of an observation show the agent's pose."""
+        return self.settings.motion.pose_planes
+
     def reset(
         self,
         *,
@@ -94,7 +99,7 @@ class GridNavVectorEnv(VectorEnv):
     def _observe(self) -> np.ndarray:
         if self.render_mode == "human":
             self.render()
-        return self.simulator.planes.copy()
+        return self.simulator.observe()
 
     def render(self) -> Any:
         """One frame for each env."""

@@ -12,7 +12,7 @@ settings.load_profile("quick")
 @pytest.fixture
 def gridnav(capsys, tmp_path, monkeypatch):
     """Runs the command in a fresh folder, and returns its exit code, stdout and stderr."""
-    from train.cli.parser import main
+    from train.cli import main
 
     monkeypatch.chdir(tmp_path)
 

@@ -12,7 +12,7 @@ import pytest
 from agents.planners import PLANNERS
 from gridnav_env.layouts import LAYOUTS
 from tests.gridnav_env.test_maps import write
-from train.cli.parser import build_parser
+from train.cli.parser import parse
 from train.experiments.files import load_experiment
 
 ROOT = Path(__file__).parent.parent
@@ -41,7 +41,7 @@ def test_python(code, tmp_path, monkeypatch):
 def test_commands_parse(code):
     for program, *arguments in (shlex.split(line, comments=True) for line in code.splitlines()):
         if program == "gridnav":
-            assert build_parser().parse_args(arguments).command == arguments[0]
+            assert parse(arguments)["command"] == arguments[0]
 
 
 @pytest.mark.parametrize("code", blocks("toml"))
@@ -55,7 +55,7 @@ def test_experiments_load(code, tmp_path):
 def test_examples_learn(path, capsys):
 
     with patch.dict(PLANNERS), patch.dict(LAYOUTS):
-        runpy.run_path(str(path))
+        runpy.run_path(str(path), run_name="__main__")
     assert float(capsys.readouterr().out.split()[-1]) > 0.6
 
 

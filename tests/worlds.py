@@ -1,6 +1,7 @@
 """Maps, and a solver that shares no code with the project."""
 
 import math
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.sparse.csgraph import dijkstra
 
 import gridnav_env  # noqa: F401
 
+AWKWARD = Path(__file__).with_name("awkward")
 STEPS = [(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)]
 N, NE, E, SE, S, SW, W, NW = range(8)
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from train.cli.parser import main
+from train.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from stable_baselines3.common.callbacks import BaseCallback
 
+from agents.imitation.teachers import longest_route
 from gridnav_env.settings import Settings
 
 _CURRICULUM_SHARE = 0.4
@@ -15,17 +16,15 @@ class Curriculum(BaseCallback):
     def __init__(self, settings: Settings, steps: int) -> None:
         super().__init__()
         self._settings, self._steps = settings, steps
+        self._longest = max(*settings.size, longest_route(settings))
         self._distance: float | None = -1
 
     def _on_training_start(self) -> None:
         self._on_step()
 
     def _on_step(self) -> bool:
-        share, final = (
-            self.num_timesteps / (_CURRICULUM_SHARE * self._steps),
-            self._settings.max_distance,
-        )
-        growing = 2 + int(share * (max(self._settings.size) - 2))
+        share = self.num_timesteps / (_CURRICULUM_SHARE * self._steps)
+        growing, final = 2 + int(share * (self._longest - 2)), self._settings.max_distance
         distance = final if share >= 1 else min(growing, final or growing)
         if distance != self._distance:
             self._distance = distance

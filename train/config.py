@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from agents import Demonstrations, load_agent
 from agents.planners import planner_options
 from gridnav_env import checks
 from gridnav_env.settings import Settings
-from gridnav_env.tabular import require_one_task
+from gridnav_env.tabular import require_fixed_goal
 from train.recipes import RECIPES
 
 _DEVICES = "auto", "cpu", "cuda"
@@ -31,7 +32,7 @@ class RunConfig:
     Attributes:
         planner: A name in ``PLANNERS``; ``"vin"`` for every algorithm that has a planner.
         algo: A name in ``RECIPES``.
-        pretrain: Whether to imitate first. A Q-table never does.
+        pretrain: Whether to imitate first. A Q-table and a model never do.
         baseline: Whether REINFORCE subtracts a learned state value.
         options: The planner's options, such as ``init`` and ``iterations``.
         demos: A file of demonstrations to imitate, in place of the expert.
@@ -43,6 +44,7 @@ class RunConfig:
         seed: The same seed gives the same weights on one machine.
         device: ``"auto"``, ``"cpu"`` or ``"cuda"``.
         env: The env's arguments.
+        initial: An agent to begin from. It imitates only if demonstrations or a length are given.
     """
 
     planner: str | None = None
@@ -59,6 +61,7 @@ class RunConfig:
     seed: int = 0
     device: str = "auto"
     env: dict[str, Any] = dataclasses.field(default_factory=dict)
+    initial: str | None = None
 
     def __post_init__(self) -> None:
         for name in vars(self).keys() - {"env"}:
@@ -77,9 +80,9 @@ class RunConfig:
         if recipe.plans:
             object.__setattr__(self, "planner", self.planner or "vin")
             planner_options(str(self.planner))
-        elif self.planner or self.options:
+        elif self.planner or (self.options and not self.initial):
             raise ValueError(f"algo {self.algo} has no planner; drop the planner and its options")
-        if recipe.tabular:
+        if not recipe.imitates or (self.initial and not self._asks_for_imitation):
             object.__setattr__(self, "pretrain", False)
         self._refuse_unused()
 
@@ -87,30 +90,52 @@ class RunConfig:
         if settings.split != "train":
             raise ValueError(f"a run learns on the train split, not {settings.split!r}; drop split")
         if recipe.tabular:
-            require_one_task(settings, f"algo {self.algo}")
+            require_fixed_goal(settings, f"algo {self.algo}")
         # A run keeps its map itself, so that it does not depend on the map's file.
         object.__setattr__(self, "env", settings.arguments())
 
+    @property
+    def _asks_for_imitation(self) -> bool:
+        return bool(self.demos or self.imitation_steps or self.imitation_seconds)
+
     def _refuse_unused(self) -> None:
-        imitation = self.demos, self.imitation_steps, self.imitation_seconds
-        conflicts = {
-            "give the length of imitation in steps or in seconds, not both": all(imitation[1:]),
-            "algo none without pretraining would learn nothing; drop one of the two": (
-                self.algo == "none" and not self.pretrain
-            ),
-            f"only reinforce has a baseline to turn off, not {self.algo}": (
-                self.algo != "reinforce" and not self.baseline
-            ),
-            "demonstrations and the length of imitation need pretraining, which this run lacks": (
-                not self.pretrain and any(imitation)
-            ),
-            "epochs count passes over demonstrations; give demos too": self.epochs
-            and not self.demos,
-            "algo none takes no env steps; use imitation_steps": self.algo == "none" and self.steps,
-        }
-        for message, conflict in conflicts.items():
-            if conflict:
-                raise ValueError(message)
+        if self.imitation_steps and self.imitation_seconds:
+            raise ValueError("give the length of imitation in steps or in seconds, not both")
+        if self.algo == "none" and not self.pretrain:
+            raise ValueError("algo none without pretraining would learn nothing; drop one of them")
+        if self.algo == "none" and self.steps:
+            raise ValueError("algo none takes no env steps; use imitation_steps")
+        if self.algo != "reinforce" and not self.baseline:
+            raise ValueError(f"only reinforce has a baseline to turn off, not {self.algo}")
+        if self._asks_for_imitation and not self.pretrain:
+            raise ValueError(
+                "demonstrations and the length of imitation need pretraining, which this run lacks"
+            )
+        if self.epochs and not self.demos:
+            raise ValueError("epochs count passes over demonstrations; give demos too")
+        if self.learning_rate and RECIPES[self.algo].rate is None:
+            raise ValueError(f"algo {self.algo} has no learning rate; drop it")
+
+    @classmethod
+    def inheriting(cls, **choices: Any) -> Self:
+        """As the constructor, but the initial agent and the demonstrations supply the defaults."""
+        settings = Settings()
+        if choices.get("initial"):
+            agent = load_agent(choices["initial"])
+            settings, options = agent.plain_world("a run", split="train"), agent.policy.blueprint
+            policy = type(agent.policy)
+            fitting = (name for name, one in RECIPES.items() if issubclass(policy, one.policy))
+            defaults = {"algo": next(fitting), "planner": options.pop("planner", None)}
+            choices = defaults | choices | {"options": options | choices.get("options", {})}
+        if choices.get("demos"):
+            settings = settings.replace(**Demonstrations.load(choices["demos"]).env_arguments())
+        env = settings.replace(**choices.pop("env", {})).arguments()
+        return cls(**choices, env=env)
+
+    @property
+    def from_scratch(self) -> bool:
+        """Whether reinforcement learning begins with a policy that knows nothing."""
+        return not self.pretrain and not self.initial
 
     @property
     def settings(self) -> Settings:

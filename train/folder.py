@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import itertools
 import json
 import platform
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from agents.storage.files import check_version, write_atomically
 from gridnav_env.maps.files import decoding, reading
 from train.config import RunConfig
 
-FORMAT = 1
+FORMAT = 2
 RUN_FILE, STATE_FILE, SCORES_FILE = "run.json", "checkpoint.safetensors", "scores.json"
 _LOCK_FILE = ".lock"
 _PACKAGES = "gridnav", "torch", "stable_baselines3", "sb3_contrib", "gymnasium", "numba", "numpy"
@@ -49,6 +50,16 @@ def claim(folder: Path, marker: str, resume: bool) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def new_folder(parent: Path, name: str) -> Path:
+    """Makes ``NAME-1``, or the next that is free. Of two runs at once, only one can make each."""
+    parent.mkdir(parents=True, exist_ok=True)
+    for number in itertools.count(1):
+        with contextlib.suppress(FileExistsError):
+            (folder := parent / f"{name}-{number}").mkdir()
+            break
+    return folder
 
 
 def write_json(path: Path, data: Any) -> None:

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from stable_baselines3.common.logger import configure
 
-from agents import Agent, evaluate, load_agent, save_agent
+from agents import Agent, evaluate, load_agent, save_agent, warm_start
 from agents.evaluation.scores import Scores
-from agents.imitation.pretraining import Course, progress_bar
+from agents.imitation.pretraining import Pretraining, progress_bar
 from agents.storage.agent_files import AGENT_FILE
 from gridnav_env.maps.files import decoding
 from gridnav_env.simulator import Simulator
-from train import recipes
+from train import models
 from train.callbacks import BetweenUpdates, Curriculum
 from train.config import RunConfig
 from train.folder import (
@@ -63,41 +63,37 @@ def train(
         resume: Whether to go on with the run in that folder, if there is one.
         progress: Whether to show bars on stderr.
     """
-    folder = Path(folder).expanduser()
-    run = Run(config, folder, progress)  # Any bad setting fails here, before a file is written.
-    with claim(folder, RUN_FILE, resume):
-        if (folder / RUN_FILE).exists():
-            _require_same(config, read_config(folder), folder)
-        else:
-            write_config(folder, config)
-        return run.execute()
+    return Run(config, progress).execute(Path(folder).expanduser(), resume)
 
 
 def _require_same(asked: RunConfig, stored: RunConfig, folder: Path) -> None:
-    flat = [
-        {**data, **data["env"], "env": 0, "device": 0}
-        for data in (asked.to_json(), stored.to_json())
-    ]
-    for name in flat[0]:
-        if flat[0][name] != flat[1][name]:
+    ours, theirs = ({**data.pop("env"), **data} for data in (asked.to_json(), stored.to_json()))
+    for name in ours:
+        if name != "device" and ours[name] != theirs[name]:
             raise ValueError(
                 f"the run in {folder} has another {name}; keep it, or choose another --out"
             )
 
 
 class Run:
-    """The state of a run. ``notes`` is the part of it that is plain data."""
+    """The state of a run. ``notes`` is the part of it that is plain data.
 
-    def __init__(self, config: RunConfig, folder: Path, progress: bool) -> None:
-        self.config, self.folder, self.progress = config, folder, progress
-        self.settings, self.model = config.settings, recipes.build_model(config)
-        self.agent = Agent(self.model.policy, self.settings)
-        self.course = None
+    Any bad setting fails on construction, before a file is written.
+    """
+
+    def __init__(self, config: RunConfig, progress: bool) -> None:
+        self.config, self.progress, self.recipe = config, progress, models.recipe_for(config)
+        self.settings, self.model = config.settings, models.build_model(config)
+        self._clock = self._saved = time.perf_counter()
+        if config.initial:
+            warm_start(self.model, config.initial)
+        self.pretraining = None
         if config.pretrain:
             rate = config.learning_rate if config.algo == "none" else None
-            steps, seconds = recipes.imitation_steps(config), config.imitation_seconds
+            steps, seconds = models.imitation_steps(config), config.imitation_seconds
             epochs = config.epochs or 30
-            self.course = Course(self.model, steps, config.demos, epochs, seconds, rate)
+            self.pretraining = Pretraining(self.model, steps, config.demos, epochs, seconds, rate)
+        self.agent = Agent(self.model.policy, self.settings)
         self.notes: dict[str, Any] = {
             "phase": "imitation" if config.pretrain else "reinforcement",
             "step": 0,
@@ -107,10 +103,18 @@ class Run:
             "best": None,
             "metrics": [],
         }
-        self._clock = self._saved = time.perf_counter()
 
-    def execute(self) -> Result:
-        """Runs what is left."""
+    def execute(self, folder: Path, resume: bool = False) -> Result:
+        """Claims a folder, and runs what is left."""
+        with claim(folder, RUN_FILE, resume):
+            if (folder / RUN_FILE).exists():
+                _require_same(self.config, read_config(folder), folder)
+            else:
+                write_config(folder, self.config)
+            self.folder = folder
+            return self._finish()
+
+    def _finish(self) -> Result:
         if (self.folder / STATE_FILE).exists():
             self._restore()
         self.model.set_logger(configure(str(self.folder / "tensorboard"), ["tensorboard"]))
@@ -131,32 +135,33 @@ class Run:
         return result
 
     def _imitate(self) -> None:
-        assert self.course is not None
-        imitation, losses = self.course.imitation, []
+        assert self.pretraining is not None
+        trainer, losses = self.pretraining.trainer, []
         with progress_bar("imitating", self.progress, self.notes["share"]) as self._bar:
-            for loss in imitation:
+            for loss in trainer:
                 losses.append(loss)
-                self._advance(imitation.step, imitation.progress, losses)
-        self.notes["held_out_error"] = self.course.finish().held_out_error
+                self._advance(trainer.step, trainer.progress, losses)
+        self.notes["held_out_error"] = self.pretraining.finish().held_out_error
         save_agent(self.agent, self.folder / AGENT_FILE)
         if self.config.algo != "none":
             save_agent(self.agent, self.folder / IMITATED_FILE)
         self._enter("done" if self.config.algo == "none" else "reinforcement")
 
     def _reinforce(self) -> None:
-        model, steps, done = self.model, recipes.env_steps(self.config), self.notes["step"]
+        model: Any = self.model
+        steps, done = models.env_steps(self.config), self.notes["step"]
 
         def advance() -> None:
             self._advance(model.num_timesteps, min(0.999, model.num_timesteps / steps))
 
         callbacks: list[Any] = [BetweenUpdates(advance)]
-        recipe = recipes.recipe_for(self.config)
-        if not self.config.pretrain and not recipe.tabular and self.settings.start is None:
-            callbacks.append(Curriculum(self.settings, steps))
+        settings = models.training_settings(self.config)
+        if self.config.from_scratch and self.recipe.imitates and settings.start is None:
+            callbacks.append(Curriculum(settings, steps))
         # Episodes and the replay buffer are not stored, so a resumed run draws new ones.
         model.num_timesteps = done
         model.set_random_seed(int(np.random.default_rng([self.config.seed, done]).integers(2**31)))
-        if hasattr(model, "learning_starts"):
+        if self.recipe.replays:
             model.learning_starts += done
         with progress_bar(self.config.algo, self.progress, self.notes["share"]) as self._bar:
             model.learn(steps - done, callbacks, reset_num_timesteps=False)
@@ -191,8 +196,8 @@ class Run:
         notes["metrics"].append(row)
         status = f"validation: {scores.success:.1%}, return {scores.expected_return:.3f}"
         self._bar.set_postfix_str(status)
-        # Imitation only improves, and a table is kept as it ends, to show what its method learns.
-        competing = losses is None and not recipes.recipe_for(self.config).tabular
+        # Imitation only improves, and so does a table or a model, as its experience grows.
+        competing = losses is None and self.recipe.imitates
         if not competing or notes["best"] is None or scores.expected_return >= notes["best"]:
             notes["best"] = float(scores.expected_return) if competing else None
             save_agent(self.agent, self.folder / AGENT_FILE)
@@ -215,9 +220,9 @@ class Run:
         self._save()
 
     def _optimizer(self) -> torch.optim.Optimizer | None:
-        if self.course is not None and self.notes["phase"] == "imitation":
-            return self.course.imitation.optimizer
-        return getattr(self.model.policy, "optimizer", None)
+        if self.pretraining is not None and self.notes["phase"] == "imitation":
+            return self.pretraining.trainer.optimizer
+        return self.model.policy.optimizer
 
     def _save(self) -> None:
         self._require_finite()
@@ -234,9 +239,9 @@ class Run:
             self.model.policy.load_state_dict(checkpoint.weights)
             if (optimizer := self._optimizer()) is not None:
                 optimizer.load_state_dict(checkpoint.optimizer or {})
-            if self.course is not None and self.notes["phase"] == "imitation":
-                imitation = self.course.imitation
-                imitation.step, imitation.progress = self.notes["step"], self.notes["share"]
+            if self.pretraining is not None and self.notes["phase"] == "imitation":
+                trainer = self.pretraining.trainer
+                trainer.step, trainer.progress = self.notes["step"], self.notes["share"]
 
     def _require_finite(self) -> None:
         if not all(weight.isfinite().all() for weight in self.model.policy.parameters()):
@@ -250,17 +255,20 @@ class Run:
             # torch's distributions, which the recurrent agent uses, report NaN in this way.
             if isinstance(error, ValueError) and "found invalid values" not in str(error):
                 raise
-            kept = self.folder / AGENT_FILE
-            outcome = f"the last good agent is {kept}" if kept.exists() else "no agent was good yet"
-            raise FloatingPointError(
+            diverged = FloatingPointError(
                 f"training diverged at step {self.notes['step']} of {self.notes['phase']}; "
-                f"{outcome}; try a lower --learning-rate"
-            ) from error
+                "try a lower --learning-rate"
+            )
+            if (kept := self.folder / AGENT_FILE).exists():
+                diverged.add_note(f"the last good agent is {kept}")
+            raise diverged from error
 
     def _draw(self, agent: Agent) -> None:
         from train import pictures, plots
 
         plots.learning_curve(self.notes["metrics"], self.folder / "curve.png")
-        if recipes.recipe_for(self.config).tabular:
+        if (rules := pictures.beliefs_picture(agent)) is not None:
+            pictures.save_frames([rules], self.folder / "beliefs.png")
+        if self.recipe.tabular:
             frames = pictures.episode_frames(agent, last_only=True)
             pictures.save_frames(frames, self.folder / "table.png")

@@ -25,9 +25,9 @@ class Step(NamedTuple):
     actions: np.ndarray
     rewards: np.ndarray
     next_observations: np.ndarray
-    next_actions: np.ndarray
     terminated: np.ndarray
     done: np.ndarray
+    next_actions: np.ndarray = np.empty(0)
 
     @classmethod
     def join(cls, steps: list["Step"]) -> "Step":
@@ -79,11 +79,15 @@ class StepwiseAlgorithm(BaseAlgorithm):
             self._setup_model()
 
     def _setup_model(self) -> None:
+        self._next_actions: np.ndarray | None = None
         self._setup_lr_schedule()
         self.set_random_seed(self.seed)
         arguments = self.observation_space, self.action_space, self.lr_schedule
         self.policy = self.policy_class(*arguments, **self.policy_kwargs)
         self.policy.to(self.device)
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_next_actions", "_steps"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "policy.optimizer"], []
@@ -92,14 +96,23 @@ class StepwiseAlgorithm(BaseAlgorithm):
         """The actions to take while learning."""
         return self.policy.predict(observations, deterministic=False)[0]
 
-    def _begin(self) -> None:
-        """Forgets any experience from before this call of ``learn``."""
+    def _begin(self, mid_episode: bool) -> None:
+        """Forgets the steps gathered, since the next will not follow on from them."""
+
+    def _end(self) -> None:
+        """Called as ``learn`` returns."""
 
     @abstractmethod
     def _learn(self, step: Step) -> bool:
         """Takes in a step, and says whether it updated the policy."""
 
-    def _descend(self, loss: Tensor) -> None:
+    def loss(self, batch: Any) -> Tensor:
+        """What an update descends."""
+        raise NotImplementedError
+
+    def _descend(self, batch: Any) -> None:
+        self.policy.set_training_mode(True)
+        loss = self.loss(batch)
         self._update_learning_rate(self.policy.optimizer)
         self.policy.optimizer.zero_grad()
         loss.backward()
@@ -123,17 +136,28 @@ class StepwiseAlgorithm(BaseAlgorithm):
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
-        """SB3's ``learn``. ``log_interval`` counts updates, and a rollout lasts until one."""
-        name = tb_log_name or type(self).__name__
+        """SB3's ``learn``. ``log_interval`` counts updates, and a rollout lasts until one.
+
+        With ``reset_num_timesteps=False`` it goes on from the steps that the last call gathered.
+        """
+        name, fresh = (
+            tb_log_name or type(self).__name__,
+            reset_num_timesteps or self._last_obs is None,
+        )
         total, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, name, progress_bar
         )
         assert self.env is not None and isinstance(self._last_obs, np.ndarray)
         callback.on_training_start(locals(), globals())
         callback.on_rollout_start()
-        self._begin()
-        observations, actions = self._last_obs, self._act(self._last_obs)
-        while self.num_timesteps < total:
+        if fresh or self._next_actions is None:
+            self._begin(mid_episode=not fresh)
+            self._next_actions = self._act(self._last_obs)
+        # A call that starts anew drops what the last one gathered, so it must reach an update.
+        owed = self._n_updates + (reset_num_timesteps and total > 0)
+        while self.num_timesteps < total or self._n_updates < owed:
+            observations, actions, self._next_actions = self._last_obs, self._next_actions, None
+            assert actions is not None
             new_obs, rewards, dones, infos = self.env.step(actions)
             assert isinstance(new_obs, np.ndarray)
             self.num_timesteps += self.n_envs
@@ -142,25 +166,30 @@ class StepwiseAlgorithm(BaseAlgorithm):
             if not callback.on_step():
                 break
             self._update_info_buffer(infos, dones)
-            self._update_current_progress_remaining(self.num_timesteps, total)
+            self._update_current_progress_remaining(min(self.num_timesteps, total), total)
 
-            upcoming = self._act(new_obs)
-            reached, next_actions, terminated = new_obs.copy(), upcoming.copy(), dones.copy()
+            reached, terminated = new_obs.copy(), dones.copy()
             for index in np.flatnonzero(dones):
                 reached[index] = infos[index]["terminal_observation"]
                 terminated[index] = not infos[index].get("TimeLimit.truncated", False)
-            if (cut_short := dones & ~terminated).any():
-                next_actions[cut_short] = self._act(reached[cut_short])
-            step = Step(observations, actions, rewards, reached, next_actions, terminated, dones)
-            if self._learn(step):
+            if self._take_in(Step(observations, actions, rewards, reached, terminated, dones)):
                 self._n_updates += 1
                 if log_interval and self._n_updates % log_interval == 0:
                     self.dump_logs()
                 callback.on_rollout_end()
                 callback.on_rollout_start()
-            observations, actions = new_obs, upcoming
+        self._end()
         callback.on_training_end()
         return self
+
+    def _take_in(self, step: Step) -> bool:
+        """Chooses the next actions, and then learns from the step, which holds them as a′."""
+        assert isinstance(self._last_obs, np.ndarray)
+        self._next_actions = self._act(self._last_obs)
+        next_actions = self._next_actions.copy()
+        if (cut_short := step.done & ~step.terminated).any():
+            next_actions[cut_short] = self._act(step.next_observations[cut_short])
+        return self._learn(step._replace(next_actions=next_actions))
 
 
 class BatchedAlgorithm(StepwiseAlgorithm):
@@ -170,23 +199,16 @@ class BatchedAlgorithm(StepwiseAlgorithm):
         self.n_steps = checks.whole("n_steps", n_steps, 1)
         super().__init__(policy, env, **options)
 
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_steps"]
-
-    def _begin(self) -> None:
+    def _begin(self, mid_episode: bool) -> None:
         self._steps: list[Step] = []
 
     def _learn(self, step: Step) -> bool:
         self._steps.append(step)
         if len(self._steps) < self.n_steps:
             return False
-        self._descend(self.loss(Step.join(self._steps)))
-        self._begin()
+        self._descend(Step.join(self._steps))
+        self._steps = []
         return True
-
-    @abstractmethod
-    def loss(self, batch: Step) -> Tensor:
-        """What an update descends."""
 
     def _chosen(self, values: Tensor, actions: np.ndarray) -> Tensor:
         """Each row's entry for its action: (B, A) to (B,)."""

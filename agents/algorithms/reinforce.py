@@ -27,9 +27,9 @@ def returns_to_go(rewards: np.ndarray, done: np.ndarray, gamma: float) -> np.nda
     return returns
 
 
-def policy_loss(log_chances: Tensor, returns: Tensor, baseline: Tensor | float) -> Tensor:
+def policy_loss(log_probs: Tensor, returns: Tensor, baseline: Tensor | float) -> Tensor:
     """−(Gₜ − b(sₜ)) log π(aₜ | sₜ), with the baseline held fixed, summed over the steps (N,)."""
-    return -((returns - baseline).detach() * log_chances).sum()
+    return -((returns - baseline).detach() * log_probs).sum()
 
 
 class REINFORCE(StepwiseAlgorithm):
@@ -72,11 +72,12 @@ class REINFORCE(StepwiseAlgorithm):
         super()._setup_model()
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_steps", "_finished"]
+        return [*super()._excluded_save_params(), "_finished"]
 
-    def _begin(self) -> None:
+    def _begin(self, mid_episode: bool | np.ndarray) -> None:
         self._steps: list[tuple[np.ndarray, ...]] = []
-        self._finished = np.zeros(self.n_envs, int)
+        # An episode that is under way began under an older policy, so it is not used.
+        self._finished = np.zeros(self.n_envs, int) - mid_episode
 
     def _learn(self, step: Step) -> bool:
         wanted = (self._finished >= 0) & (self._finished < self.n_episodes)
@@ -88,19 +89,17 @@ class REINFORCE(StepwiseAlgorithm):
         seen, *columns = zip(*self._steps, strict=True)
         actions, rewards, done, wanted = map(np.array, columns)
         returns = returns_to_go(rewards, done, self.gamma)
-        self._descend(self.loss(Episodes(np.concatenate(seen), actions[wanted], returns[wanted])))
-        self._begin()
-        # The episodes under way began under the old policy, so they are not used.
-        self._finished -= ~step.done
+        self._descend(Episodes(np.concatenate(seen), actions[wanted], returns[wanted]))
+        self._begin(mid_episode=~step.done)
         return True
 
     def loss(self, batch: Episodes) -> Tensor:
         """What an update descends, for each episode on average."""
         observations, actions, returns = map(self._tensor, batch)
-        values, log_chances, entropy = self.policy.evaluate_actions(observations, actions)
+        values, log_probs, entropy = self.policy.evaluate_actions(observations, actions)
         assert entropy is not None
         values = values.view(-1)
-        loss = policy_loss(log_chances, returns, values if self.baseline else 0.0)
+        loss = policy_loss(log_probs, returns, values if self.baseline else 0.0)
         if self.baseline:
             loss = loss + 0.5 * (returns - values).square().sum()
         return (loss - self.ent_coef * entropy.sum()) / (self.n_episodes * self.n_envs)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.agent import Agent
-from agents.policies.cache import agent_cells
 from gridnav_env.grid import Cell
 from gridnav_env.simulator import Simulator
 
@@ -15,36 +14,40 @@ class Played(NamedTuple):
     """What playing shows, beyond the simulator's own records.
 
     Attributes:
-        trail: The first episode's cell at its start and after each step, as flat indices.
-        table: The agent's action at every cell (B, H, W), if it planned them all at once.
+        trail: The first episode's state at its start and after each step, (T + 1, 3).
+        table: The agent's action in every state (B, O, H, W), if it planned them all at once.
     """
 
     trail: np.ndarray
     table: np.ndarray | None
 
+    @property
+    def cells(self) -> list[Cell]:
+        """The trail as (row, col)."""
+        return list(zip(*self.trail[:, 1:].T.tolist(), strict=True))
+
 
 def play(agent: Agent, simulator: Simulator, deterministic: bool = True) -> Played:
     """Steps until every episode is done."""
-    if deterministic and agent.knows_every_cell:
-        table = agent.policy.greedy_actions(simulator.planes)
+    if deterministic and agent.abilities.knows_every_state:
+        table = agent.policy.greedy_actions(simulator.observe())
         return Played(simulator.follow(table), table)
 
-    episodes, planes = simulator.episodes, simulator.planes
-    actions, state, trail = np.zeros(len(episodes), int), None, [agent_cells(planes[:1])]
-    masked = "action_masks" in inspect.signature(agent.policy.predict).parameters
+    episodes, memory, masked = simulator.episodes, None, takes_masks(agent)
+    actions, trail = np.zeros(len(episodes), int), [episodes["state"][0].copy()]
     while not episodes["done"].all():
-        if state is None:  # A recurrent state must keep its whole batch.
-            asked = ~episodes["done"]
-        starts = episodes["steps"][asked] == 0
+        if memory is None:  # A recurrent state must keep its whole batch.
+            asked = np.flatnonzero(~episodes["done"])
+        observations, starts = simulator.observe(asked), episodes["steps"][asked] == 0
         masks = {"action_masks": simulator.action_masks()[asked]} if masked else {}
-        chosen, state = agent.predict(planes[asked], state, starts, deterministic, **masks)
+        chosen, memory = agent.predict(observations, memory, starts, deterministic, **masks)
         actions = actions.astype(np.result_type(actions, chosen))  # So that 2.5 is refused.
         actions[asked] = chosen
         simulator.step(actions)
-        trail.append(agent_cells(planes[:1]))
-    return Played(np.concatenate(trail)[: episodes[0]["steps"] + 1], None)
+        trail.append(episodes["state"][0].copy())
+    return Played(np.array(trail[: episodes[0]["steps"] + 1]), None)
 
 
-def cells_of(trail: np.ndarray, cols: int) -> list[Cell]:
-    """Flat indices as (row, col)."""
-    return list(zip(*(part.tolist() for part in np.divmod(trail, cols)), strict=True))
+def takes_masks(agent: Agent) -> bool:
+    """Whether its ``predict`` is like MaskablePPO's."""
+    return "action_masks" in inspect.signature(agent.policy.predict).parameters

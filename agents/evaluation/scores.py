@@ -21,26 +21,32 @@ class Estimate(float):
         return estimate
 
     @classmethod
-    def rate(cls, events: np.ndarray) -> Self:
-        """A share, with Wilson's interval, which stays sound at 0 and 1."""
-        count, share = len(events), events.mean()
+    def rate(cls, events: np.ndarray, evidence: int | None = None) -> Self:
+        """A share, with Wilson's interval, which stays sound at 0 and 1.
+
+        ``evidence`` is how many of the events are independent; by default all. One has no interval.
+        """
+        count, share = evidence or len(events), events.mean()
+        if count == 1:
+            return cls(share)
         pull = _Z**2 / count
         half = _Z * math.sqrt(share * (1 - share) / count + pull / (4 * count))
         low, high = ((share + pull / 2 + side) / (1 + pull) for side in (-half, half))
         return cls(share, min(share, max(0.0, low)), max(share, min(1.0, high)))
 
     @classmethod
-    def mean(cls, values: np.ndarray) -> Self:
-        """A mean, with Student's interval. One value has no interval."""
+    def mean(cls, values: np.ndarray, evidence: int | None = None) -> Self:
+        """A mean, with Student's interval. ``evidence`` is as for ``rate``."""
         from scipy.special import stdtrit
 
-        count, mean = len(values), values.mean()
+        count, mean = evidence or len(values), values.mean()
         if count == 1:
             return cls(mean)
         half = stdtrit(count - 1, 0.975) * values.std(ddof=1) / math.sqrt(count)
         return cls(mean, mean - half, mean + half)
 
 
+_SEEN = {True: "unseen in training", False: "trained on", None: "not known to be unseen"}
 _SHARES = {
     "success": "success",
     "collision": "collision",
@@ -59,10 +65,16 @@ _RETURNS = {
 
 @dataclasses.dataclass(frozen=True)
 class Scores:
-    """What ``evaluate`` found. Returns are undiscounted and unshaped.
+    """What ``evaluate`` found. What cannot be known is None.
+
+    Returns are undiscounted. They are unshaped too, except through an env, which pays what it pays.
 
     Attributes:
-        episodes: The number of tasks, each played once.
+        episodes: How many were played.
+        tasks: How many different tasks they were.
+        scored: What those were, in words.
+        unseen: Whether they lie outside what the agent trained on.
+        skipped: The lines of a task file that could not be played.
         success: The share that reached the goal.
         collision: The share with a collision.
         timeout: The share that ran out of steps.
@@ -77,10 +89,14 @@ class Scores:
     """
 
     episodes: int
-    success: Estimate
-    collision: Estimate
+    tasks: int | None
+    scored: str
+    unseen: bool | None
+    skipped: int
+    success: Estimate | None
+    collision: Estimate | None
     timeout: Estimate
-    shortest: Estimate
+    shortest: Estimate | None
     excess_length: Estimate | None
     episode_return: Estimate
     expected_return: Estimate
@@ -98,11 +114,17 @@ class Scores:
         return vars(self) | {name: float(known[name]) for name in known} | {"intervals": intervals}
 
     def __str__(self) -> str:
-        lines = [f"{'tasks':<17}{self.episodes:>8}   95% interval"]
+        lines = [f"Scored on {self.scored}: {_SEEN[self.unseen]}."]
+        if self.tasks != self.episodes:
+            lines.append(f"{'episodes':<17}{self.episodes:>8}")
+        if self.tasks is not None:
+            lines.append(f"{'tasks':<17}{self.tasks:>8}")
+        if not math.isnan(self.timeout.low):
+            lines[-1] += "   95% interval"
         for name, label in (_SHARES | _RETURNS).items():
             if (item := getattr(self, name)) is not None:
                 form = "z.2%" if name in _SHARES else "z.4f"
                 ends = f"{item.low:{form}} to {item.high:{form}}"
                 interval = "" if math.isnan(item.low) else ends
-                lines.append(f"{label:<17}{format(item, form):>8}   {interval}")
+                lines.append(f"{label:<17}{format(item, form):>8}   {interval}".rstrip())
         return "\n".join(lines)

@@ -9,15 +9,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from agents.policies.cache import agent_cells, without_agent
 from agents.storage.files import check_version, write_atomically
 from gridnav_env import checks
-from gridnav_env.grid import GOAL, WALLS, locate, offsets
+from gridnav_env.dynamics.motion import MOTIONS, Motion
+from gridnav_env.dynamics.observations import take_apart
+from gridnav_env.grid import GOAL, WALLS, locate
 from gridnav_env.maps.files import decoding, reading
 from gridnav_env.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
 MAX_UNPACKED_BYTES = 2**31
+_OPTIONAL = "layout", "poses"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,15 +27,16 @@ class Demonstrations:
     """T steps, in E episodes, on M maps. Construction checks them.
 
     Attributes:
-        maps: Walls, goal and any terrain, (M, P − 1, H, W) of 0 and 1.
+        maps: Walls, goal and any terrain, (M, P, H, W) of 0 and 1.
         held_out: Whether a map is kept from training, (M,).
         episode_map: Each episode's map, (E,).
         episode_length: Each episode's number of steps, (E,).
         positions: The (row, col) before each step, episode after episode, (T, 2).
         actions: The action of each step, (T,).
-        moves: 4 or 8.
+        moves: As for the env.
         corner_cutting: The rule that they were recorded under.
         layout: The layout of the maps, if it is known.
+        poses: The pose before each step, (T,), if the moves have several.
     """
 
     maps: np.ndarray
@@ -42,15 +45,16 @@ class Demonstrations:
     episode_length: np.ndarray
     positions: np.ndarray
     actions: np.ndarray
-    moves: int
+    moves: int | str
     corner_cutting: bool
     layout: str | None = None
+    poses: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.layout is not None:
             object.__setattr__(self, "layout", str(self.layout))
-        self._accept("moves", (), 4, 8, int)
-        checks.one_of("moves", self.moves, (4, 8))
+        moves = checks.one_of("moves", np.asarray(self.moves).tolist(), MOTIONS)
+        object.__setattr__(self, "moves", moves)
         self._accept("corner_cutting", (), 0, 1, bool)
         count, planes, rows, cols = self._accept("maps", (None,) * 4, 0, 1, np.int8)
         checks.whole("the number of planes in maps", planes, 2, 2 + checks.MAX_TERRAINS)
@@ -61,9 +65,11 @@ class Demonstrations:
         (episodes,) = self._accept("episode_map", (None,), 0, count - 1, np.int32)
         self._accept("episode_length", (episodes,), 1, 10**9, np.int32)
         steps = int(self.episode_length.sum(dtype=np.int64))
-        self._accept("actions", (steps,), 0, self.moves - 1, np.int8)
+        self._accept("actions", (steps,), 0, self.motion.actions - 1, np.int8)
         self._accept("positions", (steps, 2), 0, (rows - 1, cols - 1), np.int16)
-        if (on_wall := self.maps[:, WALLS].ravel()[self.cells]).any():
+        if self.motion.poses > 1 or self.poses is not None:
+            self._accept("poses", (steps,), 0, self.motion.poses - 1, np.int8)
+        if (on_wall := self.maps[self.step_map, WALLS, *self.positions.T]).any():
             raise ValueError(f"step {on_wall.argmax()} stands on a wall; positions are (row, col)")
 
     def _accept(self, name: str, shape: tuple, low: int, high: Any, kind: Any) -> tuple[int, ...]:
@@ -86,15 +92,38 @@ class Demonstrations:
         return np.repeat(self.episode_map.astype(np.int64), self.episode_length)
 
     @property
-    def cells(self) -> np.ndarray:
-        """Each step's flat index into (M, H, W), shape (T,)."""
-        return np.ravel_multi_index((self.step_map, *self.positions.T), self.maps[:, WALLS].shape)
+    def motion(self) -> Motion:
+        """The table of ``moves``."""
+        return MOTIONS[self.moves]
+
+    @property
+    def _poses(self) -> np.ndarray:
+        return np.zeros_like(self.actions) if self.poses is None else self.poses
+
+    @property
+    def states(self) -> np.ndarray:
+        """Each step's flat index into (O, H, W), shape (T,)."""
+        shape = self.motion.poses, *self.maps.shape[2:]
+        return np.ravel_multi_index((self._poses, *self.positions.T), shape)
+
+    def env_arguments(self) -> dict[str, Any]:
+        """The env that they come from, as far as they show it. What they all share is fixed."""
+        rules = {"moves": self.moves, "corner_cutting": self.corner_cutting}
+        walls = self.maps[:, WALLS]
+        if (walls != walls[0]).any():
+            return rules | {"size": walls.shape[1:], "layout": self.layout or "obstacles"}
+        firsts = np.cumsum(self.episode_length) - self.episode_length
+        ends = {"start": self.positions[firsts], "goal": locate(self.maps[:, GOAL])}
+        shared = {name: one[0] for name, one in ends.items() if (one == one[0]).all()}
+        return rules | {"map": walls[0]} | shared
 
     def remaining(self) -> np.ndarray:
         """The length still walked from each step, (T,). NaN in an episode that misses its goal."""
-        steps, ends = offsets(self.moves)[self.actions], np.cumsum(self.episode_length) - 1
-        lengths = np.hypot(*steps.T)
-        walked = np.cumsum(lengths)
+        steps, lengths = (
+            self.motion.offset[self._poses, self.actions],
+            self.motion.length[self.actions],
+        )
+        walked, ends = np.cumsum(lengths), np.cumsum(self.episode_length) - 1
         goals = locate(self.maps[:, GOAL])[self.episode_map]
         arrived = (self.positions[ends] + steps[ends] == goals).all(axis=1)
         totals = np.where(arrived, walked[ends], np.nan)
@@ -110,10 +139,12 @@ class Demonstrations:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Reads a file of ``save``'s, or one that a user made like it."""
-        names = [field.name for field in dataclasses.fields(cls) if field.name != "layout"]
+        names = [field.name for field in dataclasses.fields(cls) if field.name not in _OPTIONAL]
         with reading(path) as file:
             with decoding("an .npz file of numbers"), zipfile.ZipFile(file) as archive:
-                arrays = {name: _read_array(archive, name) for name in ("format", "layout", *names)}
+                arrays = {
+                    name: _read_array(archive, name) for name in ("format", *_OPTIONAL, *names)
+                }
             version = arrays.pop("format")
             check_version("demonstrations", None if version is None else version.tolist(), FORMAT)
             if missing := [name for name in names if arrays[name] is None]:
@@ -126,17 +157,19 @@ class Demonstrations:
     ) -> Self:
         """From each episode's observations (T, P, H, W) and actions. Every fifth is held out."""
         index = np.arange(len(episodes))
-        cells = np.concatenate([agent_cells(seen) for seen, _ in episodes])
+        parts = [take_apart(seen, settings.motion.pose_planes) for seen, _ in episodes]
+        states = np.concatenate([states for _, states in parts])
         return cls(
-            maps=without_agent(np.array([seen[0] for seen, _ in episodes])),
+            maps=np.array([maps[0] for maps, _ in parts]),
             held_out=(index % 5 == 4) | (settings.split != "train"),
             episode_map=index,
             episode_length=np.array([len(actions) for _, actions in episodes]),
-            positions=np.stack(np.divmod(cells, settings.size[1]), axis=1),
+            positions=states[:, 1:],
             actions=np.concatenate([actions for _, actions in episodes]),
             moves=settings.moves,
             corner_cutting=settings.corner_cutting,
             layout=settings.layout,
+            poses=states[:, 0] if settings.motion.poses > 1 else None,
         )
 
 

@@ -1,27 +1,60 @@
-"""Readying an imitated policy for reinforcement learning."""
+"""Readying a planner that has learned something for reinforcement learning."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from agents.imitation.teachers import Lesson
+from agents.imitation.teachers import ExpertTeacher
 from agents.planners import Planner
-from agents.policies.network import Network, QNetwork
+from agents.planners.base import ImitationConfig
+from agents.policies.planning import PlanningPolicy
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
 
 _CELLS, _ROUNDS, _LONGEST_EPISODE = 2**18, 3, 500
+_SAMPLE = ImitationConfig(steps=1, rate=0, maps=64, states=64)
+_DOUBT = {True: 0.001, False: 0.1}
+"""How often the policy should leave the teacher, by whether the teacher is right."""
+_FIRMEST_EPSILON = {True: 3.0, False: 0.1}
+"""The optimiser's epsilon for a policy that makes no mistakes, by the same."""
+_MISTAKES = 0.02, 0.2
+"""The shares of mistakes up to which a policy is held fully, and from which it is not held."""
+
+
+def hand_over(model: Any, settings: Settings, seed: int, sharpness_is_fit: bool = True) -> None:
+    """Sets the policy's sharpness, fits its critic, and steadies its optimiser.
+
+    Args:
+        model: An SB3 model with a planning policy.
+        settings: Its env's.
+        seed: For the episodes played.
+        sharpness_is_fit: False if the logits were those of a Q-network, and so far too flat.
+    """
+    policy, right = model.policy, settings.teacher_is_right
+    policy.eval()
+    planner = policy.network.planner
+    planner.anchor()
+    batch = ExpertTeacher(settings, _SAMPLE, seed)(0, 1.0)
+    with torch.no_grad():
+        logits = planner.logits(planner.on_arrays(batch.maps, batch.states))
+    wrong = planner.on_device(~batch.right)
+    if policy.samples and not (right and sharpness_is_fit):
+        _set_doubt(planner, logits, wrong, _DOUBT[right], 0 if sharpness_is_fit else 8)
+    warm_critic(policy, settings, model.gamma, seed)
+    policy.sync_target()
+    mistakes = wrong.gather(1, logits.argmax(dim=1, keepdim=True)).float().mean().item()
+    _steady(policy, mistakes, _FIRMEST_EPSILON[right])
 
 
 @torch.no_grad()
-def soften(planner: Planner, lesson: Lesson, doubt: float) -> None:
-    """Lowers the sharpness until the policy leaves the teacher on ``doubt`` of its moves.
+def _set_doubt(planner: Planner, logits: Tensor, wrong: Tensor, doubt: float, most: float) -> None:
+    """Scales the logits, by up to e to the ``most``, to leave the teacher on ``doubt`` of moves.
 
-    Its best move stays the same. A policy that is always sure would never find a better one.
+    The best action stays the same. A policy that is always sure would never find a better one.
     """
-    logits = planner.logits(planner(lesson.maps, lesson.cells))
-    wrong = planner.tensor(~lesson.right)
-    low, high = -12.0, 0.0
+    low, high = -12.0, most
     for _ in range(20):
         middle = (low + high) / 2
         unsure = ((logits * np.exp(middle)).softmax(dim=1) * wrong).sum(dim=1).mean() > doubt
@@ -29,26 +62,41 @@ def soften(planner: Planner, lesson: Lesson, doubt: float) -> None:
     planner.log_sharpness.add_(high)
 
 
-def warm_critic(network: Network, settings: Settings, gamma: float, seed: int) -> None:
+def _steady(policy: PlanningPolicy, mistakes: float, firmest: float) -> None:
+    """Holds the planner back, as far as it is already right.
+
+    An adaptive optimiser blows the faintest noise up to a full step, and a planner's weights act K
+    times over. With a large epsilon, its step shrinks with the gradient.
+    """
+    group = policy.optimizer.param_groups[0]
+    if "eps" in group and not policy.epsilon_is_given:
+        usual = policy.optimizer.defaults["eps"]
+        firmness = np.interp(np.log(mistakes + 1e-9), np.log(_MISTAKES), (1, 0))
+        group["eps"] = float(usual ** (1 - firmness) * firmest**firmness)
+
+
+class _Experience(NamedTuple):
+    plans: Tensor
+    inputs: Tensor
+    actions: Tensor
+    returns: Tensor
+
+
+def warm_critic(policy: PlanningPolicy, settings: Settings, gamma: float, seed: int) -> None:
     """Fits the critic to the returns of the policy's own episodes, on the training split."""
-    rng = np.random.default_rng(seed)
+    rng, network = np.random.default_rng(seed), policy.network
     simulator = Simulator(settings.replace(split="train"), settings.how_many(_CELLS, 1024))
     simulator.seed(int(rng.integers(2**63)))
-    rounds = [_experience(network, simulator, gamma, rng) for _ in range(_ROUNDS)]
-    plans, seen, actions, returns = (torch.cat(parts) for parts in zip(*rounds, strict=True))
+    steps = [step for _ in range(_ROUNDS) for step in _play(policy, simulator, gamma, rng)]
+    plans, inputs, actions, returns = (torch.cat(parts) for parts in zip(*steps, strict=True))
 
-    parameters = list(network.value_net.parameters())
-    if isinstance(network, QNetwork):  # Its logits are differences of return, so they are scaled.
-        spread = network.planner.logits(plans).detach().std(dim=1).median()
-        network.planner.log_sharpness.data -= spread.clamp(min=1e-3).log()
-        parameters.append(network.planner.log_sharpness)
-    optimizer = torch.optim.Adam(parameters, fused=True)
+    optimizer = torch.optim.Adam(network.prepare_critic(plans), fused=True)
     for rate in np.linspace(0.01, 0, 400, endpoint=False):
         optimizer.param_groups[0]["lr"] = float(rate)
         batch = torch.from_numpy(rng.integers(len(plans), size=512))
-        values = network.values(plans[batch], seen[batch])
+        values = network.values(plans[batch], inputs[batch])
         if values.shape[1] > 1:
-            values = values.gather(1, actions[batch, None].long())
+            values = values.gather(1, actions[batch, None])
         network.zero_grad()
         (values[:, 0] - returns[batch]).square().mean().backward()
         optimizer.step()
@@ -56,28 +104,27 @@ def warm_critic(network: Network, settings: Settings, gamma: float, seed: int) -
 
 
 @torch.no_grad()
-def _experience(
-    network: Network, simulator: Simulator, gamma: float, rng: np.random.Generator
-) -> tuple[Tensor, ...]:
-    """One episode in each env: the plan, critic's view, action and return of every step."""
+def _play(
+    policy: PlanningPolicy, simulator: Simulator, gamma: float, rng: np.random.Generator
+) -> list[_Experience]:
+    """One episode in each env, step by step from the last."""
     simulator.reset()
-    episodes, greedy = simulator.episodes, isinstance(network, QNetwork)
+    network, episodes = policy.network, simulator.episodes
+    planner, actions = network.planner, np.zeros(len(episodes), int)
     steps: list[tuple] = []
-    actions = np.zeros(len(episodes), int)
     while len(live := np.flatnonzero(~episodes["done"])) and len(steps) < _LONGEST_EPISODE:
-        batch = simulator.planes[live]
-        plans = network.plan(batch)
-        logits = network.planner.logits(plans).cpu().numpy()
+        plans, inputs = network.plan(simulator.observe(live))
+        logits = planner.logits(plans).numpy(force=True)
         noise = rng.gumbel(size=logits.shape)
-        # A critic of Q must see every action, so its episodes begin with a random one.
-        at_random = not steps and (greedy or network.each_action)
-        scores = noise if at_random else logits if greedy else logits + noise
-        actions[live] = scores.argmax(axis=1)
+        if not steps and (network.each_action or not policy.samples):
+            actions[live] = noise.argmax(axis=1)  # A critic of Q must see every action.
+        else:
+            actions[live] = (logits + noise * policy.samples).argmax(axis=1)
         simulator.step(actions)
-        seen = network.views(batch, plans)
-        steps.append((live, plans, seen, actions[live], episodes["reward"][live]))
-    to_go, rows = np.zeros(len(episodes)), []
-    for live, plans, seen, taken, rewards in reversed(steps):
+        steps.append((live, plans, inputs, actions[live], episodes["reward"][live]))
+    to_go, experience = np.zeros(len(episodes)), []
+    for live, plans, inputs, taken, rewards in reversed(steps):
         to_go[live] = rewards + gamma * to_go[live]
-        rows.append((plans, seen, *map(network.planner.tensor, (taken, to_go[live]))))
-    return tuple(torch.cat(parts) for parts in zip(*rows, strict=True))
+        returns = planner.floats(to_go[live])
+        experience.append(_Experience(plans, inputs, planner.on_device(taken), returns))
+    return experience

@@ -1,29 +1,24 @@
-"""``pretrain``: imitation, and then the hand-over to reinforcement learning."""
+"""``pretrain`` and ``warm_start``: two ways to a model that is ready for ``learn``."""
 
+import math
 import os
 import secrets
 from typing import Any, NamedTuple
 
-import numpy as np
-import torch
-from torch import Tensor
+from stable_baselines3.common.base_class import BaseAlgorithm
 from tqdm import tqdm
 
+from agents.agent import Agent
 from agents.imitation.demonstrations import Demonstrations
-from agents.imitation.handover import soften, warm_critic
-from agents.imitation.teachers import ExpertTeacher, RecordedTeacher
-from agents.imitation.trainer import Imitation, lesson_loss
-from agents.planners.base import Schooling
-from agents.policies.planning import DEFAULT_EPSILON, PlanningPolicy, VINQPolicy
-from agents.policies.recurrent import RecurrentPolicy, sequence_loss
-from agents.vec_env import settings_of
+from agents.imitation.handover import hand_over
+from agents.imitation.objectives import OBJECTIVES
+from agents.imitation.teachers import longest_route
+from agents.imitation.trainer import Trainer
+from agents.storage.agent_files import as_agent
 from gridnav_env import checks
 from gridnav_env.settings import Settings
-from gridnav_env.simulator import Simulator
 
-_RECURRENT_SCHOOLING = Schooling(steps=2000, rate=0.006)
-_DOUBT = 0.1
-"""How often the policy leaves a teacher who is wrong about the world, so as to do better."""
+_SIGHT_MARGIN = 1.1
 
 
 class Report(NamedTuple):
@@ -51,8 +46,8 @@ def pretrain(
     """Teaches a model's policy, in place, to imitate the shortest-path expert on its own env.
 
     It then readies the model for ``learn``: the critic is fitted to the policy's returns, and the
-    optimiser is steadied so that noise does not undo the lesson. The model's learning rate is
-    left as it is. The model's seed makes it repeatable.
+    optimiser is steadied as far as the policy is right. The model's learning rate is left as it
+    is. The model's seed makes it repeatable.
 
     Args:
         model: An SB3 model with ``VINPolicy``, ``VINQPolicy`` or ``RecurrentPolicy``.
@@ -63,11 +58,49 @@ def pretrain(
         learning_rate: The peak rate of imitation. Each planner has its default.
         progress: Whether to show a bar on stderr.
     """
-    course = Course(model, steps, demonstrations, epochs, seconds, learning_rate)
+    pretraining = Pretraining(model, steps, demonstrations, epochs, seconds, learning_rate)
     with progress_bar("imitating", progress) as bar:
-        for _ in course.imitation:
-            bar.update(min(1.0, course.imitation.progress) - bar.n)
-    return course.finish()
+        for _ in pretraining.trainer:
+            bar.update(min(1.0, pretraining.trainer.progress) - bar.n)
+    return pretraining.finish()
+
+
+def warm_start(model: Any, agent: Any) -> None:
+    """Begins a model from an agent, and readies it for ``learn`` as ``pretrain`` does.
+
+    Args:
+        model: An SB3 model, built with the agent's planner and options. Its algorithm may differ.
+        agent: As for ``evaluate``.
+    """
+    student, source = _student(model, "warm_start"), as_agent(agent)
+    plans = student.abilities.imitates == source.abilities.imitates == "states"
+    if not plans and type(source.policy) is not type(model.policy):
+        raise ValueError(
+            f"a {type(model.policy).__name__} cannot begin from a {type(source.policy).__name__}; "
+            "build the model with the agent's kind of policy"
+        )
+    if plans:
+        settings = _plain_settings(student, "warm_start")
+        model.policy.copy_planner(source.policy)
+        theirs, ours = (one.policy.network.planner.adjustable_options() for one in (source, model))
+        _set_options(model, {name: ours[name] or theirs[name] for name in ours})
+        fit_sight(model, settings)
+        hand_over(model, settings, _seed_of(model), source.policy.samples)
+    else:
+        if student.abilities.one_task:
+            source.world(map=student.settings.map, goal=student.settings.goal)
+        model.policy.copy_weights(source.policy)
+
+
+def fit_sight(model: Any, settings: Settings) -> None:
+    """Raises a planner's K, unless it was given, to cover the env's routes."""
+    steps = math.ceil(_SIGHT_MARGIN * longest_route(settings))
+    _set_options(model, model.policy.network.planner.options_to_see(steps))
+
+
+def _set_options(model: Any, options: dict[str, Any]) -> None:
+    model.policy.set_options(options)
+    model.policy_kwargs = model.policy_kwargs | options  # SB3 builds a saved policy from these.
 
 
 def progress_bar(title: str, shown: bool, initial: float = 0.0) -> tqdm:
@@ -78,8 +111,8 @@ def progress_bar(title: str, shown: bool, initial: float = 0.0) -> tqdm:
     )
 
 
-class Course:
-    """``pretrain`` in parts, for logging and resuming: run ``imitation``, then ``finish``."""
+class Pretraining:
+    """``pretrain`` in parts, for logging and resuming: run ``trainer``, then ``finish``."""
 
     def __init__(
         self,
@@ -90,77 +123,57 @@ class Course:
         seconds: float | None = None,
         learning_rate: float | None = None,
     ) -> None:
-        self._model, self._policy = model, getattr(model, "policy", model)
-        if self._policy is model or not isinstance(self._policy, PlanningPolicy | RecurrentPolicy):
+        student = _student(model, "pretrain")
+        if student.abilities.imitates is None:
             raise ValueError(
                 "pretrain takes an SB3 model with VINPolicy, VINQPolicy or RecurrentPolicy, "
-                f"such as PPO(VINPolicy, env); got {type(self._policy).__name__}"
+                f"such as PPO(VINPolicy, env); got {type(model.policy).__name__}"
             )
-        self._settings = settings_of(model).replace(split="train")
-        self._seed = secrets.randbits(32) if model.seed is None else model.seed
-        self._teacher: ExpertTeacher | RecordedTeacher
-        student: Any
-        if isinstance(self._policy, RecurrentPolicy):
-            if demonstrations is not None:
-                raise ValueError(
-                    "the recurrent agent learns from the expert only; drop the demonstrations"
-                )
-            student, schooling, loss = self._policy, _RECURRENT_SCHOOLING, self._sequence_loss
-            self._simulator = Simulator(self._settings, schooling.maps)
-        else:
-            student, loss = self._policy.network.planner, self._lesson_loss
-            schooling = student.schooling
-            if demonstrations is None:
-                self._teacher = ExpertTeacher(self._settings, schooling, self._seed)
-            else:
-                recorded = _matching(demonstrations, self._settings, student.any_size)
-                self._teacher = RecordedTeacher(recorded, schooling, self._seed)
-                passes = checks.whole("epochs", epochs, 1) * self._teacher.epoch_steps
-                schooling = schooling._replace(steps=passes)
-        self.imitation = Imitation(
-            student,
-            loss,
-            schooling.rate
-            if learning_rate is None
-            else checks.number("learning_rate", learning_rate, 0),
-            schooling.steps if steps is None else checks.whole("steps", steps, 1),
+        self._model, self._seed = model, _seed_of(model)
+        self._plans = student.abilities.imitates == "states"
+        self._settings = settings = _plain_settings(student, "pretrain")
+        data = None
+        if demonstrations is not None:
+            data = _matching(demonstrations, settings, student.abilities.any_size)
+        arguments = model, settings, data, checks.whole("epochs", epochs, 1), self._seed
+        self._objective = objective = OBJECTIVES[student.abilities.imitates](*arguments)
+        rate = objective.config.rate if learning_rate is None else learning_rate
+        self.trainer = Trainer(
+            objective.student,
+            objective.parameters,
+            objective,
+            checks.number("learning_rate", rate, 0),
+            checks.whole("steps", objective.config.steps if steps is None else steps, 1),
             None if seconds is None else checks.number("seconds", seconds, 0.001),
         )
-
-    def _lesson_loss(self, step: int, progress: float) -> Tensor:
-        return lesson_loss(self._policy.network.planner, self._teacher(step, progress))
-
-    def _sequence_loss(self, step: int, progress: float) -> Tensor:
-        return sequence_loss(self._policy, self._simulator, self._model.gamma, [self._seed, step])
+        if self._plans:
+            fit_sight(model, settings)
 
     def finish(self) -> Report:
         """Readies the model for ``learn``."""
-        policy, settings = self._policy, self._settings
-        policy.zero_grad()
-        if isinstance(policy, RecurrentPolicy):
-            return Report(self.imitation.step, None)
-        teacher_is_wrong = bool(settings.slip or settings.terrain)
-        if teacher_is_wrong and policy.samples:
-            soften(policy.network.planner, self._teacher(0, 1.0), _DOUBT)
-        warm_critic(policy.network, settings, self._model.gamma, self._seed)
-        if isinstance(policy, VINQPolicy):
-            policy.sync_target()
-        # An adaptive optimiser blows the faintest noise up to a full step, and a planner's weights
-        # act K times over. With a large epsilon, its step shrinks with the gradient.
-        group = policy.optimizer.param_groups[0]
-        if group.get("eps") == DEFAULT_EPSILON:
-            group["eps"] = 0.1 if teacher_is_wrong else 3.0
-        return Report(self.imitation.step, self._held_out_error())
+        self._model.policy.zero_grad()
+        self._model.policy.eval()
+        if self._plans:
+            hand_over(self._model, self._settings, self._seed)
+        return Report(self.trainer.step, self._objective.held_out_error())
 
-    @torch.no_grad()
-    def _held_out_error(self) -> float | None:
-        if not isinstance(self._teacher, RecordedTeacher):
-            return None
-        wrong = []
-        for lesson in self._teacher.exam():
-            picked = self._policy.network.planner(lesson.maps, lesson.cells)[:, :-1].argmax(dim=1)
-            wrong.append(picked.cpu().numpy() != lesson.right.argmax(axis=1))
-        return float(np.concatenate(wrong).mean()) if wrong else None
+
+def _student(model: Any, user: str) -> Agent:
+    if not isinstance(model, BaseAlgorithm) or model.get_env() is None:
+        raise ValueError(
+            f"{user} takes an SB3 model with its env, such as PPO(VINPolicy, env) or "
+            f"PPO.load(path, env); got {type(model).__name__} without one"
+        )
+    return Agent.of(model)
+
+
+def _plain_settings(student: Agent, user: str) -> Settings:
+    cure = f"call {user} on gym.make('GridNav-v0') without that, and then model.set_env(env)"
+    return student.origin.plain_settings(user, cure).replace(split="train")
+
+
+def _seed_of(model: Any) -> int:
+    return secrets.randbits(32) if model.seed is None else model.seed
 
 
 def _matching(source: Any, settings: Settings, any_size: bool) -> Demonstrations:
@@ -174,7 +187,7 @@ def _matching(source: Any, settings: Settings, any_size: bool) -> Demonstrations
                 f"the demonstrations have {name}={value}, and the env has "
                 f"{name}={getattr(settings, name)}; make them agree"
             )
-    if data.maps.shape[1] != settings.shape[0] - 1:
+    if data.maps.shape[1] != settings.map_shape[0]:
         raise ValueError(
             f"the demonstrations have {data.maps.shape[1] - 2} kinds of terrain, and the env has "
             f"{len(settings.terrain)}; make them agree"

@@ -7,11 +7,9 @@ import numpy as np
 from tqdm import tqdm
 
 from agents.imitation.demonstrations import MAX_UNPACKED_BYTES, Demonstrations
-from agents.policies.cache import without_agent
 from gridnav_env import checks
-from gridnav_env.grid import AGENT
 from gridnav_env.settings import Settings
-from gridnav_env.simulator import Simulator
+from gridnav_env.simulator import Simulator, Tasks
 from gridnav_env.solvers.expert import solve
 
 _BATCH_CELLS = 2**20
@@ -49,37 +47,37 @@ def expert_demonstrations(
         simulator = Simulator(world.replace(split=split), last - first)
         simulator.seed(int(rng.integers(2**63)))
         simulator.reset()
-        parts.append((without_agent(simulator.planes), *_routes(simulator, starts, rng)))
-    drawn, lengths, positions, actions = (np.concatenate(part) for part in zip(*parts, strict=True))
+        parts.append((simulator.maps, *_routes(simulator, starts, rng)))
+    drawn, lengths, states, actions = (np.concatenate(part) for part in zip(*parts, strict=True))
     index, rules = np.arange(maps), (world.moves, world.corner_cutting, world.layout)
-    routes = index.repeat(starts), lengths, positions, actions
+    routes = index.repeat(starts), lengths, states[:, 1:], actions
     held = (index >= kept) | (world.split != "train")
-    return Demonstrations(drawn, held, *routes, *rules)
+    poses = states[:, 0] if world.motion.poses > 1 else None
+    return Demonstrations(drawn, held, *routes, *rules, poses)
 
 
 def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """Walks from several starts on each map: the episodes' lengths, positions and actions."""
+    """Walks from several starts on each map: the episodes' lengths, states and actions."""
     settings = source.settings.replace(slip=0.0, max_steps=None)
-    distance, optimal = solve(source.planes, settings.rules)
-    near = (distance > 0) & (distance <= (settings.max_distance or settings.cells * 2))
-    tasks = source.planes.repeat(starts, axis=0)
+    distance, optimal = solve(source.maps, settings.rules)
+    near = (distance > 0) & (distance < np.inf) & (distance <= (settings.max_distance or np.inf))
+    origins = source.episodes["start"].repeat(starts, axis=0)
     if settings.start is None:
         shuffled = [rng.permutation(np.flatnonzero(one)) for one in near]
-        cells = np.concatenate([np.resize(one, starts) for one in shuffled])
-        tasks[:, AGENT] = 0
-        tasks[np.arange(len(tasks)), AGENT, *np.divmod(cells, settings.size[1])] = 1
-    lengths, positions, actions = [], [], []
-    for first in range(0, len(tasks), checks.MAX_ENVS):
-        batch = tasks[first : first + checks.MAX_ENVS]
-        walker, record = Simulator(settings, len(batch), tasks=batch), []
-        episodes, which = walker.episodes, (first + np.arange(len(batch))) // starts
+        flat = np.concatenate([np.resize(one, starts) for one in shuffled])
+        origins = np.stack(np.unravel_index(flat, near.shape[1:]), axis=1)
+    lengths, walks = [], []
+    for first in range(0, len(origins), checks.MAX_ENVS):
+        which = np.arange(first, min(len(origins), first + checks.MAX_ENVS))
+        tasks = Tasks(source.maps[which // starts], origins[which])
+        walker, record = Simulator(settings, len(which), tasks), []
+        episodes = walker.episodes
         while not episodes["done"].all():
-            # Of equal moves it takes the first, so the same cell always has the same label.
-            taken = optimal[which, episodes["row"], episodes["col"]].argmax(axis=1)
-            record.append(np.stack([episodes["row"], episodes["col"], taken], axis=1))
+            # Of equal actions it takes the first, so the same state always has the same label.
+            taken = optimal[which // starts, *episodes["state"].T].argmax(axis=1)
+            record.append(np.column_stack([episodes["state"], taken]))
             walker.step(taken)
-        steps = np.stack(record, axis=1)[np.arange(len(record)) < episodes["steps"][:, None]]
         lengths.append(episodes["steps"])
-        positions.append(steps[:, :2])
-        actions.append(steps[:, 2])
-    return np.concatenate(lengths), np.concatenate(positions), np.concatenate(actions)
+        walks.append(np.stack(record, axis=1)[np.arange(len(record)) < episodes["steps"][:, None]])
+    steps = np.concatenate(walks)
+    return np.concatenate(lengths), steps[:, :3], steps[:, 3]

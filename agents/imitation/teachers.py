@@ -1,13 +1,13 @@
-"""Teachers, which give imitation its lessons. The same step always gives the same lesson."""
+"""Teachers, which give imitation its batches. The same step always gives the same batch."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from agents.imitation.demonstrations import Demonstrations
-from agents.planners.base import Lesson, Schooling
-from agents.policies.cache import without_agent
-from gridnav_env.grid import GOAL
+from agents.planners.base import Batch, ImitationConfig
+from gridnav_env.dynamics.rules import route_return
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
 from gridnav_env.solvers.expert import solve
@@ -17,56 +17,71 @@ _GROWTH = ((0.2, 8), (0.6, _SMALL))
 """Up to which share of the training the maps are cut down to which side."""
 _FULL_BATCH_CELLS = 32 * 32
 _LEAST_EPOCH_STEPS = 40
+_SEQUENCE_STEPS = 8
+
+
+def longest_route(settings: Settings) -> float:
+    """A length that all but a thousandth of the training split's shortest paths stay within."""
+    settings = settings.replace(split="train", max_distance=None)
+    simulator = Simulator(settings, settings.how_many(2**16, 256))
+    simulator.seed(0)
+    simulator.reset()
+    distance = solve(simulator.maps, settings.rules).distance
+    return float(np.quantile(distance[distance < np.inf], 0.999))
 
 
 class ExpertTeacher:
-    """Fresh maps of the training split, labelled with every optimal move."""
+    """Fresh maps of the training split, labelled with every optimal action."""
 
-    def __init__(self, settings: Settings, schooling: Schooling, seed: int) -> None:
+    def __init__(self, settings: Settings, config: ImitationConfig, seed: int) -> None:
         self._settings = settings.replace(split="train")
-        self._schooling, self._seed = schooling, seed
+        self._config, self._seed = config, seed
         self._simulators: dict[tuple[int | None, str], Simulator] = {}
 
-    def _simulator(self, step: int, progress: float) -> Simulator:
-        own, side, layout = self._settings, None, self._settings.layout
-        if self._schooling.vary:
-            layout = "mixed" if step % 2 else layout
-            side = _SMALL if step % 2 or own.cells > _SMALL**2 else None
-        elif self._schooling.grow and own.map is None and own.start is None and own.goal is None:
-            side = next((side for until, side in _GROWTH if progress < until), None)
-        if (side, layout) not in self._simulators:
-            settings = own
-            if side is not None and (self._schooling.vary or max(own.size) > side):
-                size = side if self._schooling.vary else tuple(np.minimum(own.size, side).tolist())
-                settings = own.replace(size=size, layout=layout, start=None, goal=None)
-            maps = np.ceil(self._schooling.maps * min(1, _FULL_BATCH_CELLS / settings.cells))
-            self._simulators[side, layout] = Simulator(settings, int(maps))
-        return self._simulators[side, layout]
+    def _choose_maps(self, step: int, progress: float) -> tuple[int | None, str]:
+        """The side of a step's maps, or None for the env's own maps, and their layout."""
+        own = self._settings
+        if self._config.vary and step % 2:
+            return _SMALL, "mixed"
+        if self._config.vary:
+            return _SMALL if own.cells > _SMALL**2 else None, own.layout
+        if self._config.grow and own.map is None and own.start is None and own.goal is None:
+            return next((side for until, side in _GROWTH if progress < until), None), own.layout
+        return None, own.layout
 
-    def __call__(self, step: int, progress: float) -> Lesson:
-        rng = np.random.default_rng([self._seed, step])
-        simulator = self._simulator(step, progress)
+    def _make_simulator(self, side: int | None, layout: str) -> Simulator:
+        settings = self._settings
+        if side is not None:
+            size = side if self._config.vary else tuple(np.minimum(settings.size, side).tolist())
+            settings = settings.replace(size=size, layout=layout, start=None, goal=None)
+        maps = np.ceil(self._config.maps * min(1, _FULL_BATCH_CELLS / settings.cells))
+        return Simulator(settings, int(maps))
+
+    def __call__(self, step: int, progress: float) -> Batch:
+        rng, choice = np.random.default_rng([self._seed, step]), self._choose_maps(step, progress)
+        if choice not in self._simulators:
+            self._simulators[choice] = self._make_simulator(*choice)
+        simulator = self._simulators[choice]
         simulator.seed(int(rng.integers(2**63)))
         simulator.reset()
-        distance, optimal = solve(simulator.planes, simulator.settings.rules)
+        distance, optimal = solve(simulator.maps, simulator.settings.rules)
         distance, optimal = distance.ravel(), optimal.reshape(distance.size, -1)
-        (cells,) = np.nonzero((distance > 0) & (distance < np.inf))
-        if self._schooling.cells is not None:
-            cells = rng.choice(cells, self._schooling.cells * len(simulator.planes))
-        maps, ends = without_agent(simulator.planes), np.flatnonzero(distance == 0)
-        return Lesson(maps, cells, optimal[cells], distance[cells], ends)
+        (states,) = np.nonzero((distance > 0) & (distance < np.inf))
+        if self._config.states is not None:
+            states = rng.choice(states, self._config.states * len(simulator.maps))
+        return Batch(simulator.maps.copy(), states, optimal[states], distance[states])
 
 
 class RecordedTeacher:
     """Demonstrations, a few maps at a time, in a new order each epoch.
 
     Attributes:
-        epoch_steps: The lessons in one pass over the training maps.
+        epoch_steps: The batches in one pass over the training maps.
     """
 
-    def __init__(self, demonstrations: Demonstrations, schooling: Schooling, seed: int) -> None:
+    def __init__(self, demonstrations: Demonstrations, config: ImitationConfig, seed: int) -> None:
         self._data, self._seed = demonstrations, seed
-        self._cells, self._remaining = demonstrations.cells, demonstrations.remaining()
+        self._states, self._remaining = demonstrations.states, demonstrations.remaining()
         step_map = demonstrations.step_map
         self._order = np.argsort(step_map, kind="stable")
         self._bounds = np.searchsorted(step_map[self._order], range(len(demonstrations.maps) + 1))
@@ -75,29 +90,66 @@ class RecordedTeacher:
         self._held_out = np.flatnonzero(used & demonstrations.held_out)
         if not len(self._training):
             raise ValueError("every demonstration is held out; record some on the train split")
-        # A net that runs once for each cell gets as many cells a step as from the expert.
+        # A net that runs once for each state gets as many states a step as from the expert.
         per_map = len(step_map) / used.sum()
-        self._maps = schooling.maps * min(1, (schooling.cells or per_map) / per_map)
+        self._maps = config.maps * min(1, (config.states or per_map) / per_map)
         # A small file is taken in smaller batches, so that its epochs still make many steps.
         batches = max(np.ceil(len(self._training) / self._maps), _LEAST_EPOCH_STEPS)
         self.epoch_steps = int(min(len(self._training), batches))
 
-    def __call__(self, step: int, progress: float) -> Lesson:
+    def __call__(self, step: int, progress: float) -> Batch:
         epoch, part = divmod(step, self.epoch_steps)
         shuffled = np.random.default_rng([self._seed, epoch]).permutation(self._training)
-        return self._lesson(shuffled[part :: self.epoch_steps])
+        return self._batch(shuffled[part :: self.epoch_steps])
 
-    def exam(self) -> Iterator[Lesson]:
-        """The held-out maps."""
+    def held_out_batches(self) -> Iterator[Batch]:
+        """The maps that are kept from training."""
         size = max(1, int(self._maps))
         for first in range(0, len(self._held_out), size):
-            yield self._lesson(self._held_out[first : first + size])
+            yield self._batch(self._held_out[first : first + size])
 
-    def _lesson(self, chosen: np.ndarray) -> Lesson:
-        data, area = self._data, self._data.maps[0, 0].size
+    def _batch(self, chosen: np.ndarray) -> Batch:
+        data = self._data
         parts = [self._order[self._bounds[one] : self._bounds[one + 1]] for one in chosen]
         steps, slots = np.concatenate(parts), np.repeat(range(len(parts)), list(map(len, parts)))
-        right = np.eye(data.moves, dtype=bool)[data.actions[steps]]
-        cells = slots * area + self._cells[steps] % area
-        maps = data.maps[chosen]
-        return Lesson(maps, cells, right, self._remaining[steps], np.flatnonzero(maps[:, GOAL]))
+        right = np.eye(data.motion.actions, dtype=bool)[data.actions[steps]]
+        states = slots * (data.motion.poses * data.maps[0, 0].size) + self._states[steps]
+        return Batch(data.maps[chosen], states, right, self._remaining[steps])
+
+
+class Sequences(NamedTuple):
+    """T of the expert's steps in each of B episodes.
+
+    Attributes:
+        observations: (B, T, P, H, W).
+        right: The optimal actions, (B, T, A).
+        returns: What the expert still earns, (B, T).
+        running: False once the episode has ended, (B, T).
+    """
+
+    observations: np.ndarray
+    right: np.ndarray
+    returns: np.ndarray
+    running: np.ndarray
+
+
+class SequenceTeacher:
+    """The beginnings of the expert's episodes on the training split, for an agent with a memory."""
+
+    def __init__(self, settings: Settings, episodes: int, gamma: float, seed: int) -> None:
+        # From a fixed start, the first steps would be all that it ever saw.
+        self._simulator = Simulator(settings.replace(split="train", start=None), episodes)
+        self._gamma, self._seed = gamma, seed
+
+    def __call__(self, step: int, progress: float) -> Sequences:
+        rng, simulator = np.random.default_rng([self._seed, step]), self._simulator
+        simulator.seed(int(rng.integers(2**63)))
+        simulator.reset()
+        rules, episodes, record = simulator.settings.rules, simulator.episodes, []
+        distance, optimal = solve(simulator.maps, rules)
+        for _ in range(_SEQUENCE_STEPS):
+            here = np.arange(len(episodes)), *episodes["state"].T
+            returns = route_return(rules, distance[here], self._gamma)
+            record.append((simulator.observe(), optimal[here], returns, ~episodes["done"]))
+            simulator.step((optimal[here] + rng.random(optimal[here].shape)).argmax(axis=1))
+        return Sequences(*(np.stack(parts, axis=1) for parts in zip(*record, strict=True)))

@@ -7,13 +7,6 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor, nn
 
-from agents.planners.base import Lesson, Planner
-
-
-def imitation_loss(logits: Tensor, right: Tensor) -> Tensor:
-    """−log Σ π(a | s) over the right moves: cross-entropy that counts any of them as right."""
-    return (logits.logsumexp(dim=1) - logits.masked_fill(~right, -math.inf).logsumexp(dim=1)).mean()
-
 
 def one_cycle(progress: float, warm_up: float = 0.1) -> float:
     """The share of the peak learning rate: a straight rise, then half a cosine."""
@@ -22,20 +15,14 @@ def one_cycle(progress: float, warm_up: float = 0.1) -> float:
     return 0.5 + 0.5 * math.cos(math.pi * (progress - warm_up) / (1 - warm_up))
 
 
-def lesson_loss(planner: Planner, lesson: Lesson) -> Tensor:
-    """A planner's whole loss on a lesson."""
-    plans, extra = planner.study(lesson)
-    right = torch.from_numpy(lesson.right).to(plans.device)
-    return imitation_loss(planner.logits(plans), right) + extra
-
-
-class Imitation:
+class Trainer:
     """Iterating over this trains a network, a step at a time, and yields each step's loss.
 
     It can stop between any two steps and go on from ``step``, ``progress`` and ``optimizer``.
 
     Args:
         student: Trained in place.
+        parameters: Those of it that are trained.
         loss: Gives the loss of a step, from its number and the progress, which runs from 0 to 1.
         rate: The peak learning rate.
         steps: The length of the training, unless ``seconds`` is given.
@@ -45,6 +32,7 @@ class Imitation:
     def __init__(
         self,
         student: nn.Module,
+        parameters: list[nn.Parameter],
         loss: Callable[[int, float], Tensor],
         rate: float,
         steps: int,
@@ -52,13 +40,15 @@ class Imitation:
     ) -> None:
         self.loss, self.rate, self.steps, self.seconds = loss, rate, steps, seconds
         self.step, self.progress = 0, 0.0
-        self._parameters = list(student.parameters())
+        self._student, self._parameters = student, parameters
         self.optimizer = torch.optim.Adam(self._parameters, betas=(0.9, 0.99), fused=True)
 
     def __iter__(self) -> Iterator[float]:
         while self.progress < 1:
             began = time.perf_counter()
             self.optimizer.param_groups[0]["lr"] = self.rate * one_cycle(self.progress)
+            if not self._student.training:  # Scoring it between two steps changes its mode.
+                self._student.train()
             loss = self.loss(self.step, self.progress)
             self.optimizer.zero_grad()
             loss.backward()

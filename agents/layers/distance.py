@@ -1,4 +1,6 @@
-"""Value iteration run to its fixed point, on learned costs."""
+"""Shortest paths as a layer: value iteration on costs, run to its fixed point."""
+
+import math
 
 import numpy as np
 import torch
@@ -6,59 +8,168 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from agents.layers import distance_kernel as kernels
-from agents.layers.distance_kernel import BEYOND
-from agents.layers.operators import Recurrence
-from gridnav_env.grid import offsets
+from agents.layers.operators import add_gradient, is_traced, operator
+from agents.layers.threads import share_out, threads_for
+from gridnav_env.dynamics.motion import Motion, find_motion
+
+_SECONDS_A_STATE = 50e-9
+"""What the kernel takes. It only guides choices."""
+_GPU_SECONDS_A_SWEEP = 3e-4
+_GPU_BYTES = 2**30
+"""What the sweeps may keep for the backward pass: an index of eight bytes for each state."""
 
 
-class FixedPoint(Recurrence):
-    """D(s) = min(e(s), minₐ c(s, a) + D(s + a)).
+def distance_map(
+    costs: Tensor, goal: Tensor, moves: int = 8, diagonal_cost: float = 2**0.5
+) -> Tensor:
+    """The cost of the cheapest route from each cell to a goal. Its gradient is that route.
 
-    Cells of the same kind cost the same. Call it with each kind's positive costs (U, A + 1) in
-    float64: c for every move, then e for stopping. It returns, for the cells, each move's
-    advantage c(s, a) + D(s + a) − D(s) and then D(s): (N, A + 1), float32.
+    Infinity blocks, and no other rule applies: a diagonal may pass between two blocked cells.
 
     Args:
-        kinds: Each cell's row in the costs, (B, H, W) int32.
-        cells: As for ``Recurrence``.
+        costs: (B, H, W), the cost of entering a cell, which the move's length multiplies; or
+            (B, A, H, W), the whole cost of each move out of a cell, clockwise from north.
+        goal: (B, H, W) bool. A map may have any number of goals.
+        moves: A, 4 or 8.
+        diagonal_cost: A diagonal move's length.
+
+    Returns:
+        (B, H, W). A cell that reaches no goal has infinity, and passes on no gradient.
+
+    Raises:
+        ValueError: If a cost is negative or NaN.
     """
+    _check(costs, goal, moves, diagonal_cost)
+    if costs.ndim == 3:  # Two kinds of cell: those where a route may stop, and the others.
+        lengths = [1.0] * 4 if moves == 4 else [1.0, diagonal_cost] * 4
+        table = costs.new_tensor([[[*lengths, math.inf]], [[*lengths, 0.0]]], dtype=torch.float64)
+        distance = distances(table, goal.int(), costs.double())
+    else:
+        stop = torch.where(goal, 0.0, math.inf)[..., None].double()
+        table = torch.cat([costs.permute(0, 2, 3, 1).double(), stop], dim=-1)
+        kinds = torch.arange(goal.numel(), dtype=torch.int32, device=goal.device).view(goal.shape)
+        distance = distances(table.reshape(-1, 1, moves + 1), kinds)
+    return distance[:, 0].to(torch.promote_types(costs.dtype, torch.float32))
 
-    dtype = torch.float64
 
-    def __init__(self, kinds: np.ndarray, cells: np.ndarray) -> None:
-        super().__init__(kinds.shape, cells)
-        self.kinds = kinds
-        self._seconds = 60e-9 * kinds[0].size
+def _check(costs: Tensor, goal: Tensor, moves: int, diagonal_cost: float) -> None:
+    if not isinstance(costs, Tensor) or not isinstance(goal, Tensor):
+        raise TypeError("costs and goal must be tensors; use torch.as_tensor")
+    if moves not in (4, 8):
+        raise ValueError(f"moves must be 4 or 8; got {moves!r}")
+    if not 0 < diagonal_cost < math.inf:
+        raise ValueError(f"diagonal_cost must be positive and finite; got {diagonal_cost!r}")
+    if goal.dtype != torch.bool or goal.ndim != 3:
+        raise ValueError(f"goal must be (B, H, W) bool; got {tuple(goal.shape)} of {goal.dtype}")
+    count, rows, cols = goal.shape
+    wanted = (count, rows, cols) if costs.ndim == 3 else (count, moves, rows, cols)
+    if costs.shape != wanted:
+        raise ValueError(
+            f"costs must have shape {count, rows, cols} like the goal, or "
+            f"{count, moves, rows, cols} for {moves} moves; got {tuple(costs.shape)}"
+        )
 
-    def definition(self, *inputs: Tensor) -> Tensor:
-        costs = inputs[0][torch.from_numpy(self.kinds).long()]
-        _, rows, cols = self.shape
-        steps = offsets(costs.shape[-1] - 1) + 1
 
-        def options(distance: Tensor) -> Tensor:
-            padded = pad(distance, (1, 1, 1, 1), value=BEYOND)
-            onward = [padded[:, row : row + rows, col : col + cols] for row, col in steps]
-            return costs + torch.stack([*onward, torch.zeros_like(distance)], dim=-1)
+def distances(costs: Tensor, kinds: Tensor, ground: Tensor | None = None) -> Tensor:
+    """``definition``, by whichever way is faster."""
+    ground = costs.new_empty(0, 0, 0) if ground is None else ground
+    if not costs.is_cpu and not is_traced():
+        # How many sweeps a map needs is not known ahead, so they get the time of the kernel.
+        states = kinds.numel() * costs.shape[1]
+        seconds = states * _SECONDS_A_STATE / threads_for(len(kinds), 1.0)
+        sweeps = min(int(seconds / _GPU_SECONDS_A_SWEEP), _GPU_BYTES // max(1, 8 * states))
+        if sweeps > sum(kinds.shape[1:]):
+            _refuse_bad_costs(costs, ground)
+            if (distance := definition(costs, kinds, ground, sweeps)) is not None:
+                return distance
+    return _distances(costs, kinds, ground)[0]
 
-        distance = costs[..., -1]
-        for _ in range(rows * cols):
-            before, distance = distance, options(distance).min(dim=-1).values
-            if torch.equal(before, distance):
-                break
-        advantage = options(distance)[..., :-1] - distance[..., None]
-        result = torch.cat([advantage, distance[..., None]], dim=-1)
-        return result.flatten(0, 2)[torch.from_numpy(self.cells)].float()
 
-    def forward(self, *inputs: np.ndarray) -> np.ndarray:
-        (costs,) = inputs
-        result = np.empty((len(self.cells), costs.shape[1]), np.float32)
-        self._trees = np.empty((len(self.kinds), self.kinds[0].size), np.int8)
-        self._task = self.kinds, np.ascontiguousarray(offsets(costs.shape[1] - 1)), self.reading
-        task = *self._task, self._trees, costs, result
-        self.share_out(kernels.forward, kernels.forward_in_parts, task, self._seconds)
-        return result
+def definition(costs: Tensor, kinds: Tensor, ground: Tensor, sweeps: int = 2**31) -> Tensor | None:
+    """D(s) = min(e(s), minₐ c(s, a) g(s′) + D(s′)), where action a leads from s to s′.
 
-    def backward(self, gradient: np.ndarray, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
-        d_costs = np.zeros_like(inputs[0])
-        kernels.backward(*self._task, self._trees, gradient, d_costs)
-        return (d_costs,)
+    Args:
+        costs: For each kind of cell and each pose, c for every action and then e, the cost of
+            stopping. Shape (U, O, A + 1), float64. O and A say which motion it is.
+        kinds: Each cell's row in the costs, (B, H, W) int32.
+        ground: g, (B, H, W) float64; or empty for 1.
+        sweeps: How many are allowed.
+
+    Returns:
+        D, (B, O, H, W); or None if the sweeps did not suffice.
+    """
+    motion, own = motion_of(costs), costs[kinds.long()].permute(0, 3, 1, 2, 4)
+    steps, distance = own[..., :-1], own[..., -1]
+    if ground.numel():
+        entered = onward(ground[:, None].expand(distance.shape), motion, math.inf)
+        shut = entered.isinf() | steps.isinf()  # The gradient of 0 × inf would be NaN.
+        steps = steps.masked_fill(shut, 0) * entered.masked_fill(shut, 0)
+        steps = steps.masked_fill(shut, math.inf)
+    for _ in range(sweeps):
+        best = (steps + onward(distance, motion, math.inf)).min(dim=-1).values
+        if not (gains := best < distance).any():
+            return distance.masked_fill(distance.isinf(), math.inf)
+        distance = torch.where(gains, best, distance)
+    return None
+
+
+def onward(values: Tensor, motion: Motion, beyond: float) -> Tensor:
+    """The value of the state that each action leads to: (B, O, H, W) to (B, O, H, W, A)."""
+    (rows, cols), padded = values.shape[2:], pad(values, (1, 1, 1, 1), value=beyond)
+    poses, corners = motion.next_pose.ravel().tolist(), (motion.offset + 1).reshape(-1, 2).tolist()
+    shifted = [
+        padded[:, pose, top : top + rows, left : left + cols]
+        for pose, (top, left) in zip(poses, corners, strict=True)
+    ]
+    return torch.stack(shifted, dim=1).unflatten(1, (motion.poses, -1)).movedim(2, -1)
+
+
+def motion_of(costs: Tensor | np.ndarray) -> Motion:
+    """The motion that costs (U, O, A + 1) are for."""
+    return find_motion(costs.shape[2] - 1, costs.shape[1])
+
+
+def _refuse_bad_costs(*costs: Tensor | np.ndarray) -> None:
+    if not all((one >= 0).all() for one in costs):
+        raise ValueError(
+            "costs must not be negative or NaN; end the network in softplus or exp, and block "
+            "with infinity"
+        )
+
+
+def _empty_distances(costs: Tensor, kinds: Tensor, _ground: Tensor) -> tuple[Tensor, Tensor]:
+    shape = kinds.shape[0], costs.shape[1], *kinds.shape[1:]
+    return costs.new_empty(shape), costs.new_empty(shape, dtype=torch.int8)
+
+
+@operator("(Tensor costs, Tensor kinds, Tensor ground) -> (Tensor, Tensor)", _empty_distances)
+def _distances(
+    costs: np.ndarray, kinds: np.ndarray, ground: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    _refuse_bad_costs(costs, ground)
+    motion, shape = motion_of(costs), (len(kinds), costs.shape[1], *kinds.shape[1:])
+    results = np.empty(shape), np.empty(shape, np.int8)
+    task = (costs, kinds, ground), (motion.next_pose, motion.offset), results
+    seconds = _SECONDS_A_STATE * math.prod(shape[1:])
+    share_out(kernels.forward, kernels.forward_in_parts, task, len(kinds), seconds)
+    return results
+
+
+@operator(
+    "(Tensor gradient, Tensor trees, Tensor costs, Tensor kinds, Tensor ground) "
+    "-> (Tensor, Tensor)",
+    lambda _, __, costs, ___, ground: (
+        costs.new_empty(costs.shape),
+        ground.new_empty(ground.shape),
+    ),
+)
+def _distances_backward(
+    gradient: np.ndarray, trees: np.ndarray, *inputs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    costs, _, ground = inputs
+    motion, results = motion_of(costs), (np.zeros_like(costs), np.zeros_like(ground))
+    kernels.backward(inputs, (motion.next_pose, motion.offset), trees, gradient, results)
+    return results
+
+
+add_gradient(_distances, _distances_backward, definition)

@@ -1,9 +1,11 @@
-"""The CPU kernel of ``FixedPoint``.
+"""The CPU kernel of ``distances``.
 
-Costs are positive, so the fixed point is one Dijkstra pass with every cell as a source. Its
-gradient is one pass back along the tree of shortest paths. A tree is each cell's choice (a move,
-or A for stopping).
+No cost is negative, so the fixed point is one Dijkstra pass with every state as a source. Its
+gradient is one pass back along the tree of shortest paths. A tree is each state's choice: an
+action, A for stopping, or ``NO_ROUTE``.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numba import prange
@@ -12,130 +14,147 @@ from gridnav_env.jit import inline, kernel, parallel
 from gridnav_env.solvers.heap import Heap, new_heap, pop, push
 
 Arrays = tuple[np.ndarray, ...]
-
-BEYOND = 1e12
-"""D outside the grid. No cost reaches it."""
+NO_ROUTE = -1
 
 
-@inline
-def _neighbour(shape: tuple[int, ...], row: int, col: int) -> int:
-    """A cell's flat index, or −1 outside the grid."""
-    return row * shape[2] + col if (0 <= row < shape[1]) & (0 <= col < shape[2]) else -1
+class _Search(NamedTuple):
+    """One map's states in a line, with a margin that saves the checks of bounds."""
 
-
-@inline
-def _settle(
-    shape: tuple[int, ...], steps: np.ndarray, costs: np.ndarray, state: Arrays, heap: Heap
-) -> None:
-    kinds, distance, choices = state
-    stop, cheapest, dearer = len(steps), np.inf, np.inf
-    for cell in range(len(kinds)):
-        distance[cell], choices[cell] = costs[kinds[cell], stop], stop
-        cheapest = min(cheapest, distance[cell])
-    for cell in range(len(kinds)):
-        dearer = min(dearer, distance[cell] if distance[cell] > cheapest else np.inf)
-
-    # The cheapest sources go first, until the others could matter. In a trained planner that
-    # settles all that the goal reaches, with a heap that holds only the frontier.
-    for low, high in ((-np.inf, dearer), (dearer, np.inf)):
-        count = scanned = 0
-        while count or scanned < len(kinds):
-            # Each source first makes its offers unsorted. Only a cell that gains enters the heap.
-            if scanned < len(kinds):
-                cell, scanned = scanned, scanned + 1
-                if not low <= distance[cell] < high:
-                    continue
-            else:
-                cell, count = pop(heap, count)
-            row, col = divmod(np.uint32(cell), np.uint32(shape[2]))
-            for move in range(stop):
-                source = _neighbour(shape, row - steps[move, 0], col - steps[move, 1])
-                if source >= 0:
-                    through = costs[np.uint32(kinds[source]), move] + distance[cell]
-                    if through < distance[source]:
-                        distance[source], choices[source] = through, move
-                        if through < high:
-                            count = push(heap, count, source, through)
+    kinds: np.ndarray  # Each state's row in the costs, with their first two axes joined.
+    ground: np.ndarray  # Empty for 1.
+    distance: np.ndarray  # −inf in the margin, which no offer can beat.
+    choices: np.ndarray
+    jumps: np.ndarray  # From a state in a pose back to where an action began, (O, A).
+    area: int
 
 
 @kernel
-def forward(
-    kinds: np.ndarray,
-    steps: np.ndarray,
-    reading: Arrays,
-    trees: np.ndarray,
-    costs: np.ndarray,
-    result: np.ndarray,
-    first: int,
-    last: int,
-) -> None:
-    """Writes the trees of maps ``first`` to ``last``, and the result (N, A + 1) of their cells."""
-    (cells, order, bounds), size = reading, kinds[0].size
-    distance, heap = np.empty(size), new_heap(size)
+def _jumps(motion: Arrays, rows: int, cols: int) -> np.ndarray:
+    """How far each pose's actions move a flat index into (O, rows, cols). Shape (O, A)."""
+    next_pose, offset = motion
+    jumps = np.empty(next_pose.shape, np.int64)
+    for pose, action in np.ndindex(*next_pose.shape):
+        down = (next_pose[pose, action] - pose) * rows + offset[pose, action, 0]
+        jumps[pose, action] = down * cols + offset[pose, action, 1]
+    return jumps
+
+
+@inline
+def _offer(
+    search: _Search, costs: np.ndarray, state: int, limit: float, heap: Heap, count: int
+) -> int:
+    """Offers a state's distance to those that lead to it, and queues any that gain to a limit."""
+    kinds, ground, distance, choices, jumps, area = search
+    pose = np.uint32(state) // np.uint32(area) if len(jumps) > 1 else np.uint32(0)
+    onward, weight = distance[np.uint32(state)], ground[np.uint32(state)] if len(ground) else 1.0
+    for action in range(jumps.shape[1]):
+        source = np.uint32(state - jumps[pose, action])
+        through = costs[kinds[source], action] * weight + onward
+        if through < distance[source]:
+            distance[source], choices[source] = through, action
+            if through < limit:
+                count = push(heap, count, source, through)
+    return count
+
+
+@inline
+def _settle(search: _Search, costs: np.ndarray, heap: Heap) -> None:
+    """Dijkstra's algorithm, from distances that hold the costs of stopping."""
+    distance, cheapest, dearer, count = search.distance, np.inf, np.inf, 0
+    for value in distance:
+        cheapest = min(cheapest, value if value >= 0 else np.inf)
+    for value in distance:
+        dearer = min(dearer, value if value > cheapest else np.inf)
+    # The cheapest sources go first, until the others could matter. In a trained planner that
+    # settles all that the goal reaches, with a heap that holds only the frontier.
+    for state in range(len(distance) if cheapest < np.inf else 0):
+        if distance[state] == cheapest:
+            count = push(heap, count, state, cheapest)
+    while count:
+        state, count = pop(heap, count)
+        count = _offer(search, costs, state, dearer, heap, count)
+    # The others first make their offers unsorted. Only a state that gains enters the heap.
+    for state in range(len(distance) if dearer < np.inf else 0):
+        if dearer <= distance[state] < np.inf:
+            count = _offer(search, costs, state, np.inf, heap, count)
+    while count:
+        state, count = pop(heap, count)
+        count = _offer(search, costs, state, np.inf, heap, count)
+
+
+@kernel
+def forward(inputs: Arrays, motion: Arrays, results: Arrays, first: int, last: int) -> None:
+    """Writes the distances and the trees of maps ``first`` to ``last``."""
+    (costs, kinds, ground), (distances, trees) = inputs, results
+    (_, poses, rows, cols), stop = distances.shape, costs.shape[2] - 1
+    stride, area = cols + 2, (rows + 2) * (cols + 2)
+    ahead, back = _jumps(motion, rows + 2, stride), np.empty((poses, stop), np.int64)
+    for pose, action in np.ndindex(poses, stop):
+        back[motion[0][pose, action], action] = ahead[pose, action]
+    size, table = poses * area, costs.reshape(-1, stop + 1)
+    search = _Search(
+        np.zeros(size, np.uint32),
+        np.ones(size if ground.size else 0),
+        np.full(size, -np.inf),
+        np.empty(size, np.int8),
+        back,
+        area,
+    )
+    heap = new_heap(size)
     for index in range(first, last):
-        kind = kinds[index].reshape(size)
-        _settle(kinds.shape, steps, costs, (kind, distance, trees[index]), heap)
-        for number in order[bounds[index] : bounds[index + 1]]:
-            cell = cells[number] - index * size
-            row, col = divmod(cell, kinds.shape[2])
-            for move in range(len(steps)):
-                target = _neighbour(kinds.shape, row + steps[move, 0], col + steps[move, 1])
-                onward = distance[target] if target >= 0 else BEYOND
-                result[number, move] = costs[kind[cell], move] + onward - distance[cell]
-            result[number, len(steps)] = distance[cell]
+        for pose, row in np.ndindex(poses, rows):
+            line = pose * area + (row + 1) * stride + 1
+            for col in range(cols):
+                at, kind = np.uint32(line + col), np.uint32(kinds[index, row, col] * poses + pose)
+                search.kinds[at], search.distance[at] = kind, table[kind, stop]
+                search.choices[at] = stop if table[kind, stop] < np.inf else NO_ROUTE
+                if ground.size:
+                    search.ground[at] = ground[index, row, col]
+        _settle(search, table, heap)
+        for pose, row in np.ndindex(poses, rows):
+            line = pose * area + (row + 1) * stride + 1
+            for col in range(cols):
+                distances[index, pose, row, col] = search.distance[np.uint32(line + col)]
+                trees[index, pose, row, col] = search.choices[np.uint32(line + col)]
 
 
 @parallel
-def forward_in_parts(
-    kinds: np.ndarray,
-    steps: np.ndarray,
-    reading: Arrays,
-    trees: np.ndarray,
-    costs: np.ndarray,
-    result: np.ndarray,
-    edges: np.ndarray,
-) -> None:
+def forward_in_parts(inputs: Arrays, motion: Arrays, results: Arrays, edges: np.ndarray) -> None:
     """``forward``, with a thread for each slice of the batch."""
     for part in prange(len(edges) - 1):
-        forward(kinds, steps, reading, trees, costs, result, edges[part], edges[part + 1])
+        forward(inputs, motion, results, edges[part], edges[part + 1])
 
 
 @kernel
 def backward(
-    kinds: np.ndarray,
-    steps: np.ndarray,
-    reading: Arrays,
-    trees: np.ndarray,
-    gradient: np.ndarray,
-    d_costs: np.ndarray,
+    inputs: Arrays, motion: Arrays, trees: np.ndarray, gradient: np.ndarray, results: Arrays
 ) -> None:
-    """Adds the gradient of the costs (U, A + 1)."""
-    (cells, order, bounds), size, stop = reading, kinds[0].size, len(steps)
-    d_distance, children = np.empty(size), np.empty(size, np.int8)
-    jumps = np.append(steps[:, 0] * kinds.shape[2] + steps[:, 1], 0)
-    for index in range(len(kinds)):
-        kind, choices = kinds[index].reshape(size), trees[index]
-        d_distance[:] = 0
-        for number in order[bounds[index] : bounds[index + 1]]:
-            cell = cells[number] - index * size
-            row, col = divmod(cell, kinds.shape[2])
-            d_distance[cell] += gradient[number, stop]
-            for move in range(stop):
-                d_costs[kind[cell], move] += gradient[number, move]
-                d_distance[cell] -= gradient[number, move]
-                target = _neighbour(kinds.shape, row + steps[move, 0], col + steps[move, 1])
-                if target >= 0:
-                    d_distance[target] += gradient[number, move]
-        children[:] = 0
-        for cell in range(size):
-            children[cell + jumps[choices[cell]]] += choices[cell] != stop
-        # A cell hands its gradient to its parent once all its children have handed in theirs.
-        for leaf in range(size):
-            cell = leaf
-            while children[cell] == 0:
-                move, children[cell] = choices[cell], -1
-                d_costs[kind[cell], move] += d_distance[cell]
-                if move != stop:
-                    d_distance[cell + jumps[move]] += d_distance[cell]
-                    cell += jumps[move]
-                    children[cell] -= 1
+    """Adds the gradients of the costs and of the ground."""
+    (costs, kinds, ground), (d_costs, d_ground) = inputs, results
+    (count, poses, rows, cols), stop = trees.shape, costs.shape[2] - 1
+    area, jumps = rows * cols, _jumps(motion, rows, cols)
+    flow, children = np.empty(poses * area), np.empty(poses * area, np.int8)
+    for index in range(count):
+        kind, choices = kinds[index].reshape(-1), trees[index].reshape(-1)
+        given, children[:] = gradient[index].reshape(-1), 0
+        for pose, cell in np.ndindex(poses, area):
+            state = pose * area + cell
+            flow[state], choice = given[state], choices[state]
+            if NO_ROUTE < choice < stop:
+                children[state + jumps[pose, choice]] += 1
+        # A state hands its gradient to its parent once all its children have handed in theirs.
+        for leaf in range(poses * area):
+            state = leaf
+            while children[state] == 0 and choices[state] != NO_ROUTE:
+                choice, share, children[state] = choices[state], flow[state], -1
+                pose, cell = divmod(state, area) if poses > 1 else (0, state)
+                weight = 1.0
+                if choice != stop:
+                    state += jumps[pose, choice]
+                    flow[state] += share
+                    children[state] -= 1
+                    if ground.size:
+                        entered = index * area + (state % area if poses > 1 else state)
+                        weight = ground.flat[entered]
+                        d_ground.flat[entered] += share * costs[kind[cell], pose, choice]
+                d_costs[kind[cell], pose, choice] += share * weight

@@ -119,3 +119,13 @@ def aligned_zeros(rows: int, length: int) -> np.ndarray:
     memory = np.zeros(rows * length + WIDTH, np.float32)
     skip = -np.int64(memory.ctypes.data // 4) % WIDTH
     return memory[skip : skip + rows * length].reshape(rows, length)
+
+
+@kernel
+def try_out() -> None:
+    """Uses each operation once, and raises if one does not compile or gives a wrong result."""
+    line = aligned_zeros(1, WIDTH)[0]
+    seven = multiply_add(spread(2), 3, if_equal(load(line, 0), 0, 1, 0))
+    store(line, 0, if_greater(seven, 0, seven, 0))
+    if not any_nonzero(seven) or line[0] != 7 or line[-1] != 7:
+        raise ArithmeticError("the vector operations are wrong")

@@ -1,96 +1,80 @@
-"""What joins a recurrence's torch definition and its CPU kernel to autograd."""
+"""Kernels as torch operators. A tracer would take the output of any other kernel for a constant."""
 
-import os
-import threading
-from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numba
-import numpy as np
 import torch
 from torch import Tensor
 
-from gridnav_env.jit import Kernel
-
-_FIRST_PROCESS = os.getpid()
-_THREADS_IN_USE = threading.Lock()
-_THREAD_WORTH = 40e-6
-"""The seconds of work that pay for waking another thread."""
+Function = Callable[..., Any]
 
 
-class Recurrence(ABC):
-    """One run of a recurrence over a batch of maps, read at some of their cells.
+def operator(schema: str, fake: Function) -> Callable[[Function], Any]:
+    """Makes a function of NumPy arrays the operator ``torch.ops.gridnav.NAME``, for any device.
+
+    ``torch.library.custom_op`` does the same, but imports the compiler at its first call.
 
     Args:
-        shape: The batch's (B, H, W).
-        cells: Flat indices into that shape, (N,), in any order.
+        schema: Its arguments and results, in torch's notation.
+        fake: Gives empty results of the right shapes and types.
     """
 
-    def __init__(self, shape: tuple[int, ...], cells: np.ndarray) -> None:
-        self.shape, self.cells = shape, cells
-        # Map b reads the cells numbered order[bounds[b] : bounds[b + 1]].
-        order = np.argsort(cells, kind="stable")
-        bounds = np.searchsorted(cells[order], np.arange(shape[0] + 1) * (shape[1] * shape[2]))
-        if bounds[0] != 0 or bounds[-1] != len(cells):
-            raise ValueError(f"cells must index a batch of shape {shape}")
-        self.reading = cells, order, bounds
+    def register(function: Function) -> Any:
+        name = function.__name__.lstrip("_")
 
-    @abstractmethod
-    def definition(self, *inputs: Tensor) -> Tensor:
-        """The recurrence in plain torch. It serves GPUs and second derivatives."""
+        def on_tensors(*arguments: Any) -> Any:
+            device, results = arguments[0].device, function(*map(_as_array, arguments))
+            if isinstance(results, tuple):
+                return tuple(torch.from_numpy(result).to(device) for result in results)
+            return torch.from_numpy(results).to(device)
 
-    @abstractmethod
-    def forward(self, *inputs: np.ndarray) -> np.ndarray:
-        """The kernel for the same values."""
+        torch.library.define(f"gridnav::{name}", schema)
+        torch.library.impl(f"gridnav::{name}", "default", on_tensors)
+        torch.library.register_fake(f"gridnav::{name}", fake)
+        return getattr(torch.ops.gridnav, name).default
 
-    @abstractmethod
-    def backward(self, gradient: np.ndarray, *inputs: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The kernel for the gradient of each input."""
+    return register
 
-    dtype: torch.dtype
 
-    def __call__(self, *inputs: Tensor) -> Tensor:
-        if all(tensor.is_cpu and tensor.dtype == self.dtype for tensor in inputs):
-            return _Kernel.apply(self, *inputs)
-        return self.definition(*inputs)
+def _as_array(argument: Any) -> Any:
+    return argument.contiguous().numpy(force=True) if isinstance(argument, Tensor) else argument
 
-    def share_out(self, serial: Kernel, threaded: Kernel, task: tuple, seconds: float) -> None:
-        """Runs a kernel that takes ``seconds`` a map, on up to torch's count of threads."""
-        maps = self.shape[0]
-        threads = torch.get_num_threads()
-        parts = min(threads, maps, int(maps * seconds / _THREAD_WORTH))
-        # numba's threads survive no fork, and one of its back ends allows no second caller.
-        if parts > 1 and os.getpid() == _FIRST_PROCESS and _THREADS_IN_USE.acquire(blocking=False):
-            try:
-                numba.set_num_threads(min(parts, numba.config.NUMBA_NUM_THREADS))
-                threaded(*task, np.arange(parts + 1) * maps // parts)
-            finally:
-                _THREADS_IN_USE.release()
-            if torch.get_num_threads() != threads:  # The two can share one OpenMP runtime.
-                torch.set_num_threads(threads)
+
+def add_gradient(forward: Any, backward: Function, definition: Function) -> None:
+    """Tells autograd how to differentiate an operator's first result.
+
+    Args:
+        forward: The operator. Its tensors come first, and any further results are for ``backward``.
+        backward: Takes the gradient, the further results and the operator's arguments. It gives a
+            gradient for each floating-point tensor among those arguments.
+        definition: The first result in plain torch. It serves second derivatives, as in TRPO,
+            for which a kernel would leave no graph.
+    """
+
+    def save(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+        notes = output[1:] if isinstance(output, tuple) else ()
+        ctx.notes, ctx.numbers = len(notes), [one for one in inputs if not isinstance(one, Tensor)]
+        ctx.save_for_backward(*notes, *(one for one in inputs if isinstance(one, Tensor)))
+
+    def differentiate(ctx: Any, gradient: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
+        saved = *ctx.saved_tensors, *ctx.numbers
+        arguments = saved[ctx.notes :]
+        if torch.is_grad_enabled():
+            answered = ctx.needs_input_grad
+            # Through views, so that no gradient is counted along a path between two arguments.
+            pairs = list(zip(arguments, answered, strict=True))
+            views = [one.view_as(one) if wanted else one for one, wanted in pairs]
+            inputs = [one for one, wanted in zip(views, answered, strict=True) if wanted]
+            options = {"create_graph": True, "materialize_grads": True}
+            found = iter(torch.autograd.grad(definition(*views), inputs, gradient, **options))
         else:
-            serial(*task, 0, maps)
+            answered = [isinstance(one, Tensor) and one.is_floating_point() for one in arguments]
+            found = iter(backward(gradient, *saved))
+        return tuple(next(found) if one else None for one in answered)
+
+    torch.library.register_autograd(forward, differentiate, setup_context=save)
 
 
-def _arrays(tensors: tuple[Tensor, ...]) -> list[np.ndarray]:
-    return [tensor.detach().contiguous().numpy() for tensor in tensors]
-
-
-class _Kernel(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, recurrence: Recurrence, *inputs: Tensor) -> Tensor:
-        context.recurrence = recurrence
-        context.save_for_backward(*inputs)
-        return torch.from_numpy(recurrence.forward(*_arrays(inputs)))
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        inputs = context.saved_tensors
-        if not torch.is_grad_enabled():
-            results = context.recurrence.backward(*_arrays((gradient, *inputs)))
-            return None, *map(torch.from_numpy, results)
-        # A second derivative is coming, as in TRPO, and a kernel would leave no graph for it.
-        wanted = [tensor for tensor in inputs if tensor.requires_grad]
-        output = context.recurrence.definition(*inputs)
-        found = iter(torch.autograd.grad(output, wanted, gradient, create_graph=True))
-        return None, *(next(found) if tensor.requires_grad else None for tensor in inputs)
+def is_traced() -> bool:
+    """Whether torch is recording a graph, in which no branch may depend on a tensor's values."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()

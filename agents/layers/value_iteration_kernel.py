@@ -1,4 +1,4 @@
-"""The CPU kernel of ``ValueIteration``: all K steps of a map in one pass, inside the cache.
+"""The CPU kernel of value iteration: all K steps of a map in one pass, inside the cache.
 
 A plane lies flat in a line, with a zero after each row and a margin of zeros at both ends. A
 neighbour is then a fixed offset away, and a convolution needs no checks of bounds. The backward
@@ -83,12 +83,14 @@ def _scale_add(weights: np.ndarray, by: Lanes, sums: Patch) -> Patch:
 
 
 @inline
-def _convolve(line: Line, plane: np.ndarray, weights: np.ndarray, q: np.ndarray) -> None:
-    """q += conv(plane)."""
+def _convolve(
+    line: Line, plane: np.ndarray, weights: np.ndarray, addend: np.ndarray, q: np.ndarray
+) -> None:
+    """q = addend + conv(plane)."""
     for at in range(line.first, line.last, WIDTH):
         patch = _patch(plane, at, line.stride)
         for channel in range(len(weights)):
-            store(q[channel], at, _dot(patch, weights[channel], load(q[channel], at)))
+            store(q[channel], at, _dot(patch, weights[channel], load(addend[channel], at)))
 
 
 @inline
@@ -121,57 +123,112 @@ def _convolve_backward(
         store(d_plane, at, total)
 
 
-@inline
-def _iterate(line: Line, reward: np.ndarray, weights: np.ndarray, steps: int, work: Arrays) -> None:
-    """Runs one map. Step k's V and arg-max go to row k of their arrays, modulo the rows there."""
-    planes, immediate, values, choices = work
-    immediate[:] = 0
-    values[0] = 0
-    for channel in range(len(planes)):
-        for row, col in np.ndindex(*reward.shape[:2]):
-            planes[channel, line.first + row * line.stride + col] = reward[row, col, channel]
-        _convolve(line, planes[channel], weights[channel], immediate)
-    for step in range(1, steps + 1):
-        before, after = values[(step - 1) % len(values)], values[step % len(values)]
-        chosen = choices[step % len(choices)]
-        for at in range(line.first, line.last, WIDTH):
-            patch, best, choice = _patch(before, at, line.stride), spread(-np.inf), spread(0)
-            for channel in range(len(immediate)):
-                q = _dot(patch, weights[-1, channel], load(immediate[channel], at))
-                choice = if_greater(q, best, channel, choice)
-                best = if_greater(q, best, q, best)
-            store(after, at, if_greater(load(line.inside, at), 0, best, 0))
-            store(chosen, at, choice)
+class Work(NamedTuple):
+    """The flat planes of one map. Step k's V and arg-max go to row k, modulo the rows there."""
+
+    rewards: np.ndarray  # (R, L)
+    immediate: np.ndarray  # conv(R), (O × C, L)
+    partial: np.ndarray  # That and the convolutions of all but the last pose's V.
+    values: np.ndarray  # (steps, O, L)
+    choices: np.ndarray
 
 
 @kernel
-def _workspace(line: Line, weights: np.ndarray, history: int) -> Arrays:
-    length = len(line.inside)
-    return (
-        aligned_zeros(len(weights) - 1, length),
-        aligned_zeros(weights.shape[1], length),
-        aligned_zeros(history, length),
-        aligned_zeros(history, length),
+def _workspace(line: Line, reward: np.ndarray, weights: np.ndarray, history: int) -> Work:
+    length, rewards = len(line.inside), reward.shape[1]
+    poses, immediate = len(weights) - rewards, aligned_zeros(weights.shape[1], length)
+    return Work(
+        aligned_zeros(rewards, length),
+        immediate,
+        immediate if poses == 1 else aligned_zeros(len(immediate), length),
+        aligned_zeros(history * poses, length).reshape(history, poses, length),
+        aligned_zeros(history * poses, length).reshape(history, poses, length),
     )
+
+
+@inline
+def _flatten(line: Line, planes: np.ndarray, flat: np.ndarray) -> None:
+    for plane, row in np.ndindex(*planes.shape[:2]):
+        source, target = planes[plane, row], flat[plane, line.first + row * line.stride :]
+        for col in range(len(source)):
+            target[col] = source[col]
+
+
+@inline
+def _unflatten(line: Line, flat: np.ndarray, plane: np.ndarray) -> None:
+    for row in range(len(plane)):
+        source, target = flat[line.first + row * line.stride :], plane[row]
+        for col in range(len(target)):
+            target[col] = source[col]
+
+
+@inline
+def _iterate(line: Line, reward: np.ndarray, weights: np.ndarray, steps: int, work: Work) -> None:
+    """Runs one map, from the V in row 0."""
+    rewards, immediate, partial, values, choices = work
+    poses, channels = values.shape[1], len(immediate) // values.shape[1]
+    immediate[:] = 0
+    _flatten(line, reward, rewards)
+    for plane in range(len(rewards)):
+        _convolve(line, rewards[plane], weights[plane], immediate, immediate)
+    for step in range(1, steps + 1):
+        before = values[(step - 1) % len(values)]
+        for pose in range(poses - 1):
+            addend = partial if pose else immediate
+            _convolve(line, before[pose], weights[len(rewards) + pose], addend, partial)
+        # The last convolution and the maximum are made together, so that Q is never stored.
+        for pose in range(poses):
+            after, chosen = values[step % len(values), pose], choices[step % len(values), pose]
+            own = slice(pose * channels, (pose + 1) * channels)
+            _maximise(line, before[-1], weights[-1][own], partial[own], after, chosen)
+
+
+@inline
+def _maximise(
+    line: Line,
+    plane: np.ndarray,
+    weights: np.ndarray,
+    addend: np.ndarray,
+    value: np.ndarray,
+    chosen: np.ndarray,
+) -> None:
+    """Writes the maximum over the channels of addend + conv(plane), and its channel."""
+    for at in range(line.first, line.last, WIDTH):
+        patch, best, choice = _patch(plane, at, line.stride), spread(-np.inf), spread(0)
+        for channel in range(len(weights)):
+            q = _dot(patch, weights[channel], load(addend[channel], at))
+            choice = if_greater(q, best, channel, choice)
+            best = if_greater(q, best, q, best)
+        store(value, at, if_greater(load(line.inside, at), 0, best, 0))
+        store(chosen, at, choice)
 
 
 @kernel
 def forward(
-    inputs: Arrays, steps: int, reading: Arrays, q: np.ndarray, first: int, last: int
+    inputs: Arrays, steps: int, carried: np.ndarray, q: np.ndarray, first: int, last: int
 ) -> None:
-    """Writes Q (N, C) for the cells of maps ``first`` to ``last``."""
-    (reward, weights), (cells, order, bounds) = inputs, reading
-    _, rows, cols, _ = reward.shape
-    line = _line(rows, cols)
-    work = _workspace(line, weights, 2)
-    _, immediate, values, _ = work
+    """Runs maps ``first`` to ``last``, and writes Q (N, C) for their states, unless it is empty.
+
+    V begins as ``carried`` (B, O, H, W) and is left there. If that is empty, V begins at 0.
+    """
+    reward, weights, states, order, bounds = inputs
+    _, rewards, rows, cols = reward.shape
+    poses, area, line = len(weights) - rewards, rows * cols, _line(rows, cols)
+    work = _workspace(line, reward, weights, 2)
     for index in range(first, last):
+        work.values[0] = 0
+        if len(carried):
+            _flatten(line, carried[index], work.values[0])
         _iterate(line, reward[index], weights, steps, work)
-        _convolve(line, values[steps % 2], weights[-1], immediate)
-        for number in order[bounds[index] : bounds[index + 1]]:
-            at = _position(line, cells[number] - index * rows * cols)
-            for channel in range(len(immediate)):
-                q[number, channel] = immediate[channel, at]
+        for pose, value in enumerate(work.values[steps % 2]):
+            if len(carried):
+                _unflatten(line, value, carried[index, pose])
+            _convolve(line, value, weights[rewards + pose], work.immediate, work.immediate)
+        for number in order[bounds[index] : bounds[index + 1] if len(q) else 0]:
+            pose, cell = divmod(states[number] - index * poses * area, area)
+            at = _position(line, cell)
+            for channel in range(q.shape[1]):
+                q[number, channel] = work.immediate[pose * q.shape[1] + channel, at]
 
 
 @inline
@@ -191,41 +248,43 @@ def _max_backward(
 
 @kernel
 def backward(
-    inputs: Arrays,
-    steps: int,
-    reading: Arrays,
-    gradient: np.ndarray,
-    results: Arrays,
-    first: int,
-    last: int,
+    inputs: Arrays, steps: int, gradient: np.ndarray, results: Arrays, first: int, last: int
 ) -> None:
-    """Writes the gradients of the reward (B, H, W, R) and of the weights (B, R + 1, C, 9)."""
-    (reward, weights), (cells, order, bounds), (d_reward, d_weights) = inputs, reading, results
-    _, rows, cols, _ = reward.shape
-    line, channels = _line(rows, cols), weights.shape[1]
-    work = _workspace(line, weights, steps + 1)
-    planes, _, values, choices = work
-    d_taps, active = aligned_zeros(9, len(line.inside)), np.empty(channels, np.uint32)
-    d_lanes = aligned_zeros(len(weights), channels * 9 * WIDTH)
-    d_q, d_immediate = (aligned_zeros(channels, len(line.inside)), work[1])
-    d_plane = aligned_zeros(1, len(line.inside))[0]
+    """Writes the gradients of the reward (B, R, H, W) and of the weights (B, R + O, O × C, 9)."""
+    (reward, weights, states, order, bounds), (d_reward, d_weights) = inputs, results
+    _, rewards, rows, cols = reward.shape
+    poses, area, line = len(weights) - rewards, rows * cols, _line(rows, cols)
+    work, length = _workspace(line, reward, weights, steps + 1), len(line.inside)
+    channels, outputs = gradient.shape[1], weights.shape[1]
+    d_taps, active = aligned_zeros(9, length), np.empty(outputs, np.uint32)
+    d_lanes = aligned_zeros(len(weights), outputs * 9 * WIDTH)
+    d_q, d_immediate = aligned_zeros(outputs, length), work.immediate
+    d_planes = aligned_zeros(poses, length)
     for index in range(first, last):
         _iterate(line, reward[index], weights, steps, work)
         d_lanes[:] = d_q[:] = d_immediate[:] = 0
         for number in order[bounds[index] : bounds[index + 1]]:
-            at = _position(line, cells[number] - index * rows * cols)
+            pose, cell = divmod(states[number] - index * poses * area, area)
+            at = _position(line, cell)
             for channel in range(channels):
-                d_q[channel, at] += gradient[number, channel]
-                d_immediate[channel, at] = d_q[channel, at]
+                d_q[pose * channels + channel, at] += gradient[number, channel]
+                d_immediate[pose * channels + channel, at] += gradient[number, channel]
         for step in range(steps, 0, -1):
-            sums = d_plane, d_lanes[-1], d_taps, active
-            _convolve_backward(line, values[step], weights[-1], d_q, sums)
-            _max_backward(line, choices[step], d_plane, d_q, d_immediate)
-        for channel in range(len(planes)):
-            sums = d_plane, d_lanes[channel], d_taps, active
-            _convolve_backward(line, planes[channel], weights[channel], d_immediate, sums)
-            for row, col in np.ndindex(rows, cols):
-                d_reward[index, row, col, channel] = d_plane[line.first + row * line.stride + col]
+            for pose in range(poses):
+                sums = d_planes[pose], d_lanes[rewards + pose], d_taps, active
+                _convolve_backward(
+                    line, work.values[step, pose], weights[rewards + pose], d_q, sums
+                )
+            for pose in range(poses):
+                own, chosen = (
+                    slice(pose * channels, (pose + 1) * channels),
+                    work.choices[step, pose],
+                )
+                _max_backward(line, chosen, d_planes[pose], d_q[own], d_immediate[own])
+        for plane in range(rewards):
+            sums = d_planes[0], d_lanes[plane], d_taps, active
+            _convolve_backward(line, work.rewards[plane], weights[plane], d_immediate, sums)
+            _unflatten(line, d_planes[0], d_reward[index, plane])
         for source, channel, tap in np.ndindex(*weights.shape):
             at, total = (channel * 9 + tap) * WIDTH, np.float32(0)
             for lane in range(WIDTH):
@@ -235,22 +294,17 @@ def backward(
 
 @parallel
 def forward_in_parts(
-    inputs: Arrays, steps: int, reading: Arrays, q: np.ndarray, edges: np.ndarray
+    inputs: Arrays, steps: int, carried: np.ndarray, q: np.ndarray, edges: np.ndarray
 ) -> None:
     """``forward``, with a thread for each slice of the batch."""
     for part in prange(len(edges) - 1):
-        forward(inputs, steps, reading, q, edges[part], edges[part + 1])
+        forward(inputs, steps, carried, q, edges[part], edges[part + 1])
 
 
 @parallel
 def backward_in_parts(
-    inputs: Arrays,
-    steps: int,
-    reading: Arrays,
-    gradient: np.ndarray,
-    results: Arrays,
-    edges: np.ndarray,
+    inputs: Arrays, steps: int, gradient: np.ndarray, results: Arrays, edges: np.ndarray
 ) -> None:
     """``backward``, likewise."""
     for part in prange(len(edges) - 1):
-        backward(inputs, steps, reading, gradient, results, edges[part], edges[part + 1])
+        backward(inputs, steps, gradient, results, edges[part], edges[part + 1])

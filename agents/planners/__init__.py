@@ -5,11 +5,13 @@ from typing import Any
 
 from agents.planners.base import Planner
 from agents.planners.converged import Converged
+from agents.planners.encoders import Encoder
 from agents.planners.gppn import GPPN
 from agents.planners.hvin import HierarchicalVIN
 from agents.planners.reactive import CNN, FCN
 from agents.planners.vin import VIN
 from gridnav_env import checks
+from gridnav_env.dynamics.motion import Motion
 
 PLANNERS: dict[str, type[Planner]] = {
     "vin": VIN,
@@ -21,8 +23,8 @@ PLANNERS: dict[str, type[Planner]] = {
 }
 
 
-def planner_options(name: str) -> dict[str, Any]:
-    """A planner's options, with their defaults."""
+def _arguments(name: str) -> dict[str, Any]:
+    """The arguments that have defaults, in a planner's class and in those that it extends."""
     lineage = PLANNERS[checks.one_of("planner", name, PLANNERS)].__mro__
     signatures = [inspect.signature(kind) for kind in lineage[: lineage.index(Planner)]]
     return {
@@ -33,10 +35,23 @@ def planner_options(name: str) -> dict[str, Any]:
     }
 
 
-def make_planner(name: str, shape: tuple[int, int, int], moves: int, **options: Any) -> Planner:
+def planner_options(name: str) -> dict[str, Any]:
+    """A planner's options, which are plain data, with their defaults."""
+    return {option: value for option, value in _arguments(name).items() if option != "encoder"}
+
+
+def make_planner(
+    name: str, shape: tuple[int, int, int], motion: Motion, encoder: Encoder | None, **options: Any
+) -> Planner:
     """Builds a planner, and refuses by name an option that it does not have."""
     known = planner_options(name)
     if unknown := sorted(options.keys() - known.keys()):
         takes = ", ".join(known) or "none"
         raise ValueError(f"the {name} planner has no option {unknown[0]!r}; it takes {takes}")
-    return PLANNERS[name](shape, moves, **options)
+    if encoder is not None:
+        if "encoder" not in _arguments(name):
+            raise ValueError(
+                f"the {name} planner takes no features extractor; use vin or converged"
+            )
+        options["encoder"] = encoder
+    return PLANNERS[name](shape, motion, **options)

@@ -1,29 +1,23 @@
-"""What every planner is, and the local net that several of them begin with."""
+"""What every planner is."""
 
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
-from agents.planners.patches import distinct_patches
-from agents.planners.symmetry import TAPS, Shared, fixed, oriented
-from gridnav_env import checks
+from gridnav_env.dynamics.motion import Motion
 from gridnav_env.grid import GOAL
 
-MAX_WIDTH = 4096
-MAX_ITERATIONS = 2**16
 
-
-class Schooling(NamedTuple):
+class ImitationConfig(NamedTuple):
     """How a planner is best imitated. ``pretrain`` takes its defaults from here.
 
     Attributes:
         steps: Gradient steps.
         rate: The peak of the one-cycle learning rate.
-        maps: Fresh maps a step.
-        cells: Labelled cells a map; None for every reachable one.
+        maps: Maps in a batch.
+        states: Labelled states a map; None for every reachable one.
         grow: Whether to begin on smaller maps.
         vary: Whether to mix in maps of every layout.
     """
@@ -31,130 +25,113 @@ class Schooling(NamedTuple):
     steps: int
     rate: float
     maps: int = 32
-    cells: int | None = None
+    states: int | None = None
     grow: bool = False
     vary: bool = False
 
 
-class Lesson(NamedTuple):
-    """Maps, and what the teacher does at some of their cells.
+class Batch(NamedTuple):
+    """Maps, and what the teacher does at some of their states.
 
     Attributes:
-        maps: (B, P − 1, H, W), without the agent.
-        cells: Flat indices into (B, H, W), shape (N,).
-        right: The moves that count as right, (N, A) bool.
-        distance: The length of the teacher's route from each cell, (N,); NaN if unknown.
-        ends: Where the teacher stops on each map, as flat indices, (B,).
+        maps: (B, P, H, W), int8.
+        states: Flat indices into (B, O, H, W), shape (N,).
+        right: The actions that count as right, (N, A) bool.
+        distance: The length of the teacher's route from each state, (N,); NaN if unknown.
     """
 
     maps: np.ndarray
-    cells: np.ndarray
+    states: np.ndarray
     right: np.ndarray
     distance: np.ndarray
-    ends: np.ndarray
 
 
 class Planner(nn.Module):
-    """Maps walls, goal and terrain to a choice of move at any cell.
+    """Maps walls, goal and terrain to a choice of action in any state.
 
     It sees neither the agent's position nor the rules. A subclass implements ``forward``.
 
     Args:
-        shape: The (P, H, W) of the maps that it trains on: an observation without the agent.
-        moves: A, 4 or 8.
+        shape: The (P, H, W) of the maps that it trains on.
+        motion: Its O poses and A actions.
     """
 
-    schooling: ClassVar[Schooling]
+    imitation: ClassVar[ImitationConfig]
     plans_whole_map: ClassVar[bool] = True
-    """Whether reading every cell costs little more than reading one."""
+    """Whether reading every state costs little more than reading one."""
     has_cpu_kernel: ClassVar[bool] = False
     value_is_free: ClassVar[bool] = True
     """Whether its value output has no part in planning, and so can learn returns for DQN."""
     any_size: ClassVar[bool] = True
     """Whether it takes maps of other sizes than it trained on."""
 
-    def __init__(self, shape: tuple[int, int, int], moves: int) -> None:
+    def __init__(self, shape: tuple[int, int, int], motion: Motion) -> None:
         super().__init__()
-        self.shape, self.moves = shape, moves
+        self.shape, self.poses, self.actions = shape, motion.poses, motion.actions
         self.log_sharpness = nn.Parameter(torch.zeros(()))
 
-    def forward(self, maps: np.ndarray, cells: np.ndarray) -> Tensor:
-        """Plans on maps (B, P, H, W), int8, and reads the cells (N,), flat indices into (B, H, W).
+    def forward(self, maps: Tensor, states: Tensor) -> Tensor:
+        """Plans on maps, and reads the plans at some states.
+
+        Args:
+            maps: (B, P, H, W), as int8 if they are binary and as floats otherwise.
+            states: Flat indices into (B, O, H, W), shape (N,).
 
         Returns:
-            A score for each move, and then the cell's value in the planner's own units: (N, A + 1).
-            ``logits`` scales the scores.
+            A score for each action, and then the state's value in the planner's own units:
+            (N, A + 1). ``logits`` scales the scores.
         """
         raise NotImplementedError
 
-    def logits(self, plan: Tensor) -> Tensor:
+    def logits(self, plans: Tensor) -> Tensor:
         """The policy's logits (N, A), from what ``forward`` returned."""
-        return plan[:, :-1] * self.log_sharpness.exp()
+        return plans[:, :-1] * self.log_sharpness.exp()
 
-    def study(self, lesson: Lesson) -> tuple[Tensor, Tensor | float]:
-        """``forward`` on a lesson, and any loss that the planner adds to the cross-entropy."""
-        return self(lesson.maps, lesson.cells), 0.0
+    def forward_with_loss(self, batch: Batch) -> tuple[Tensor, Tensor | float]:
+        """``forward`` for imitation, and any loss that the planner adds to the cross-entropy."""
+        return self.on_arrays(batch.maps, batch.states), 0.0
 
-    def reward_map(self, maps: np.ndarray) -> Tensor | None:
+    def anchor(self) -> None:
+        """Fixes whatever it knows that reinforcement learning could only spoil."""
+
+    def adjustable_options(self) -> dict[str, Any]:
+        """The options that are attributes, and so may have changed since it was built."""
+        return {}
+
+    def options_to_see(self, steps: int) -> dict[str, int]:
+        """The options that must change for it to see along routes of so many steps."""
+        return {}
+
+    def reward_map(self, maps: Tensor) -> Tensor | None:
         """The learned reward (B, H, W), if the planner has one."""
         return None
 
-    def tensor(self, array: np.ndarray) -> Tensor:
-        """An array as floats on the planner's device."""
-        return torch.from_numpy(array).to(self.log_sharpness)
+    def on_arrays(self, maps: np.ndarray, states: np.ndarray) -> Tensor:
+        """``forward`` on NumPy arrays."""
+        return self(self.on_device(maps), self.on_device(states))
 
+    def on_device(self, array: np.ndarray) -> Tensor:
+        """An array as a tensor on the planner's device."""
+        return torch.from_numpy(array).to(self.log_sharpness.device)
 
-def width(name: str, value: Any, least: int = 1) -> int:
-    """Checks a layer's width."""
-    return checks.whole(name, value, least, MAX_WIDTH)
+    def floats(self, values: np.ndarray | Tensor) -> Tensor:
+        """Values in the planner's precision, on its device."""
+        return torch.as_tensor(values).to(self.log_sharpness)
 
+    def with_goal_gain(self, maps: Tensor, gain: float) -> Tensor:
+        """Maps as floats, with a higher goal: it is one mark among many walls."""
+        gains = [gain if plane == GOAL else 1.0 for plane in range(self.shape[0])]
+        return self.floats(maps) * self.log_sharpness.new_tensor(gains)[:, None, None]
 
-def uniform(*shape: int, fan_in: int) -> Tensor:
-    """Initial weights, as torch draws them for its own layers."""
-    return (2 * torch.rand(shape) - 1) / fan_in**0.5
+    def unravel(self, maps: Tensor, states: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The map, pose, row and column of each state."""
+        rows, cols = maps.shape[2:]
+        plane = states // (rows * cols)
+        return plane // self.poses, plane % self.poses, states // cols % rows, states % cols
 
-
-class LocalNet(nn.Module):
-    """A 3×3 convolution, ReLU and a 1×1 convolution, computed once for each distinct patch.
-
-    Args:
-        planes: P.
-        hidden: The channels between the two convolutions.
-        outputs: How the symmetries permute the output channels.
-        symmetric: Whether to share weights among the symmetries.
-        goal_gain: What multiplies the goal plane, which has one mark among many walls.
-    """
-
-    gain: Tensor
-
-    def __init__(
-        self,
-        planes: int,
-        hidden: int,
-        outputs: np.ndarray,
-        symmetric: bool,
-        goal_gain: float = 10.0,
-    ) -> None:
-        super().__init__()
-        units, fan_in = oriented(width("hidden", hidden)), 9 * planes
-        first = uniform(hidden, planes, 9, fan_in=fan_in)
-        self.first = Shared(first, [units, fixed(planes), TAPS], symmetric)
-        self.bias = Shared(uniform(hidden, fan_in=fan_in), [units], symmetric)
-        last = uniform(outputs.shape[1], hidden, fan_in=hidden)
-        self.last = Shared(last, [outputs, units], symmetric)
-        gain = torch.ones(planes, 1)
-        gain[GOAL] = goal_gain
-        self.register_buffer("gain", gain, persistent=False)
-
-    def on_patches(self, patches: np.ndarray) -> Tensor:
-        """The output (U, outputs) for patches (U, P, 9)."""
-        inputs = torch.from_numpy(patches).flatten(1).to(self.gain)
-        hidden = linear(inputs, (self.first() * self.gain).flatten(1), self.bias())
-        return linear(hidden.relu_(), self.last())
-
-    def forward(self, maps: np.ndarray) -> Tensor:
-        """The output at every cell of maps (B, P, H, W). Shape (B, H, W, outputs)."""
-        patches, kinds = distinct_patches(maps)
-        table = self.on_patches(patches)
-        index = torch.from_numpy(kinds).to(table.device, torch.long).view(-1, 1)
-        return table.gather(0, index.expand(-1, table.shape[1])).view(*kinds.shape, -1)
+    def for_poses(self, outputs: Tensor, poses: Tensor) -> Tensor:
+        """Of outputs for every pose (N, O × (A + 1)), those for the given ones (N,)."""
+        if self.poses == 1:
+            return outputs
+        each = torch.arange(outputs.shape[0], device=outputs.device)
+        return outputs.unflatten(1, (self.poses, -1))[each, poses]

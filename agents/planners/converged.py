@@ -1,94 +1,146 @@
 """A planner that runs value iteration to its fixed point, and so sees across any map."""
 
+import math
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from agents.layers.distance import FixedPoint
-from agents.planners.base import Lesson, LocalNet, Planner, Schooling
-from agents.planners.patches import distinct_patches
-from agents.planners.symmetry import Shared, per_move
+from agents.layers.advantages import advantages
+from agents.layers.distance import distances
+from agents.planners.base import Batch, ImitationConfig, Planner
+from agents.planners.encoders import Encoder, Features, LocalNet, PatchEncoder
+from agents.planners.symmetry import Shared, per_pose_and_action
 from gridnav_env import checks
+from gridnav_env.dynamics.motion import Motion
+from gridnav_env.grid import GOAL
 
 _NEGLIGIBLE, _IMPASSABLE = -14.0, 20.0
 """Log costs: too small to change a route, and more than any detour within the limits on maps."""
 _PESSIMISM = 0.02
-"""A move stays open if the teacher makes it at more than this share of a patch's cells."""
+"""A move stays open if the teacher makes it at more than this share of a kind's cells."""
 
 
 class Converged(Planner):
-    """Learns what each move and stopping cost at a cell, and follows the cheapest route to a stop.
+    """Learns what each action and stopping cost, and follows the cheapest route to a stop.
 
-    It is told which neighbour each move leads to. What blocks, what attracts and what a step costs
-    are learned, from each cell's 3×3 patch. A cost is exp(toll) + exp(barrier): the barrier
-    can become as good as infinite, and the toll holds the differences of everyday size.
+    It is told where each action leads. What blocks, what attracts and what a step costs are
+    learned, from each cell's features. A cost is exp(toll) + exp(barrier): the barrier can become
+    as good as infinite, and the toll holds the differences of everyday size.
 
     Args:
         shape: As for ``Planner``.
-        moves: As for ``Planner``.
+        motion: As for ``Planner``.
+        encoder: By default each cell's 3×3 patch.
         symmetric: Whether weights are shared among rotations and mirror images.
-        hidden: The barrier net's channels.
+        hidden: The barrier net's width.
     """
 
-    schooling = Schooling(steps=2500, rate=0.03, vary=True)
+    anchored: Tensor
+    open_floor_toll: Tensor
+    imitation = ImitationConfig(steps=2500, rate=0.03, vary=True)
     has_cpu_kernel, value_is_free = True, False
 
     def __init__(
-        self, shape: tuple[int, int, int], moves: int, symmetric: bool = True, hidden: int = 64
+        self,
+        shape: tuple[int, int, int],
+        motion: Motion,
+        encoder: Encoder | None = None,
+        symmetric: bool = True,
+        hidden: int = 64,
     ) -> None:
-        super().__init__(shape, moves)
+        super().__init__(shape, motion)
         symmetric = checks.one_of("symmetric", symmetric, (False, True))
-        options = per_move(moves, moves + 1)
-        self.barrier_net = LocalNet(shape[0], hidden, options, symmetric, goal_gain=1.0)
-        self.toll_net = LocalNet(shape[0], 32, options, symmetric, goal_gain=1.0)
+        choices = per_pose_and_action(motion, self.actions + 1)
+        self.encoder = encoder or PatchEncoder(shape[0])
+        self.barrier_net = LocalNet(self.encoder, hidden, choices, symmetric, goal_gain=1.0)
+        self.toll_net = LocalNet(self.encoder, 32, choices, symmetric, goal_gain=1.0)
         torch.nn.init.zeros_(self.toll_net.last.free)
         # Stopping starts dear everywhere, so that the first routes are long enough to learn from.
-        self.base_toll = Shared(3 * torch.eye(moves + 1)[-1], [options], symmetric)
+        stopping = torch.eye(self.actions + 1)[-1].repeat(self.poses)
+        self.base_toll = Shared(3 * stopping, [choices], symmetric)
+        self.register_buffer("anchored", torch.tensor(False))
+        self.register_buffer("open_floor_toll", torch.zeros_like(stopping))
 
-    def _costs(self, maps: np.ndarray, local: bool = True) -> tuple[Tensor, Tensor, np.ndarray]:
-        """The costs and barriers (U, A + 1) of the distinct patches, and each cell's row."""
-        patches, kinds = distinct_patches(maps)
-        barrier = self.barrier_net.on_patches(patches)
-        toll = self.base_toll() + (self.toll_net.on_patches(patches) if local else 0)
+    def costs(self, features: Features, local: bool = True) -> tuple[Tensor, Tensor]:
+        """The costs and the log barriers of each kind of cell, both (U, O, A + 1)."""
+        barrier = self.barrier_net(features.rows)
+        toll = self._tolls(features.rows) if local else self.base_toll()
         # The bounds keep every cost positive, so that no route loops, and below ``BEYOND``.
-        bounds = _NEGLIGIBLE, _IMPASSABLE + 5
+        bounds, shape = (_NEGLIGIBLE, _IMPASSABLE + 5), (-1, self.poses, self.actions + 1)
         costs = toll.clamp(*bounds).exp().double() + barrier.clamp(*bounds).exp().double()
-        return costs, barrier, kinds
+        return costs.view(shape), barrier.view(shape)
 
-    @staticmethod
-    def _plan(costs: Tensor, kinds: np.ndarray, cells: np.ndarray) -> Tensor:
-        return FixedPoint(kinds, cells)(costs).log1p_().neg_()
+    def _tolls(self, rows: Tensor) -> Tensor:
+        openness = (1 - rows.abs().sum(dim=1, keepdim=True)).relu() * self.anchored
+        tolls = self.base_toll() + self.toll_net(rows)
+        return tolls + openness * (self.open_floor_toll - tolls)
 
-    def forward(self, maps: np.ndarray, cells: np.ndarray) -> Tensor:
-        costs, _, kinds = self._costs(maps)
-        return self._plan(costs, kinds, cells)
+    @torch.no_grad()
+    def anchor(self) -> None:
+        """Fixes the tolls on open floor, where the teacher is right in any world.
 
-    def study(self, lesson: Lesson) -> tuple[Tensor, Tensor]:
+        Reinforcement learning would bend them too. Under slip a diagonal is the safer move beside
+        a wall, and the price of a sawtooth elsewhere is too faint to be noticed.
+        """
+        if not self.anchored:
+            open_floor = torch.zeros(1, math.prod(self.encoder.shape))
+            self.open_floor_toll.copy_(self.base_toll() + self.toll_net(open_floor)[0])
+            self.anchored.fill_(True)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        for name, buffer in self.named_buffers(recurse=False):  # Format 1 has no anchor.
+            state.setdefault(prefix + name, torch.zeros_like(buffer))
+        super()._load_from_state_dict(state, prefix, *rest)
+
+    def _read_out(self, costs: Tensor, kinds: Tensor, states: Tensor) -> Tensor:
+        excess = advantages(costs, kinds, distances(costs, kinds), states)
+        return excess.log1p_().neg_().to(self.log_sharpness.dtype)
+
+    def forward(self, maps: Tensor, states: Tensor) -> Tensor:
+        features = self.encoder(maps)
+        return self._read_out(self.costs(features)[0], features.kinds, states)
+
+    def forward_with_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Adds a regression of D on the teacher's lengths, and a pessimism prior.
 
-        The prior raises every barrier, and each move of the teacher's pulls its own down far
-        harder. Barriers thus end either negligible or impassable: without this a wall is merely
-        dear, and on a large map some detour is dearer. The teacher's costs do not vary with the
-        patch, so the local toll is left for reinforcement learning.
+        The teacher's costs do not vary with the cell, so the local toll is left for reinforcement
+        learning.
         """
-        costs, barrier, kinds = self._costs(lesson.maps, local=False)
-        plan = self._plan(costs, kinds, lesson.cells)
-        kinds = kinds.ravel()
-        target = self.tensor(np.log1p(lesson.distance))
-        regression = (plan[:, -1] + target)[~target.isnan()].square().sum() / len(target)
+        self.anchored.fill_(False)  # A new teacher may have other tolls.
+        features = self.encoder(self.on_device(batch.maps))
+        costs, barrier = self.costs(features, local=False)
+        plans = self._read_out(costs, features.kinds, self.on_device(batch.states))
+        kinds = features.kinds.numpy(force=True)
+        goals = kinds[batch.maps[:, GOAL] != 0]
+        target = self.floats(np.log1p(batch.distance))
+        regression = (plans[:, -1] + target)[~target.isnan()].square().sum() / len(target)
         # Where the teacher stops, its route has no length left. Without this, "stop anywhere, at
         # the mean distance" is a local optimum.
-        regression += costs[kinds[lesson.ends], -1].log1p().square().mean().float()
+        regression += costs[goals, :, -1].log1p().square().mean().float()
+        return plans, 3 * regression + 0.1 * self._pessimism(barrier, kinds, goals, batch)
 
-        cell, move = lesson.right.nonzero()
+    def _pessimism(
+        self, barrier: Tensor, kinds: np.ndarray, goals: np.ndarray, batch: Batch
+    ) -> Tensor:
+        """Raises every barrier, while each move of the teacher's pulls its own down far harder.
+
+        Barriers thus end either negligible or impassable. Without this a wall is merely dear, and
+        on a large map some detour is dearer.
+        """
+        labelled, action = batch.right.nonzero()
+        plane, cell = np.divmod(batch.states[labelled], kinds[0].size)
+        index, pose = np.divmod(plane, self.poses)
         taken = np.zeros(barrier.shape)
-        np.add.at(taken, (kinds[lesson.cells[cell]], move), 1)
-        np.add.at(taken, (kinds[lesson.ends], -1), 1)
+        np.add.at(taken, (kinds.reshape(len(kinds), -1)[index, cell], pose, action), 1)
+        np.add.at(taken[..., -1], goals, 1)
+        share = self.floats(taken / np.bincount(kinds.ravel())[:, None, None])
         raised = _PESSIMISM * (_IMPASSABLE - barrier).relu()
-        lowered = self.tensor(taken / np.bincount(kinds)[:, None]) * (barrier - _NEGLIGIBLE).relu()
-        # A mean over patches rather than cells, so that the rare ones are learned as well.
-        return plan, 3 * regression + 0.1 * (raised + lowered).sum(dim=1).mean()
+        lowered = share * (barrier - _NEGLIGIBLE).relu()
+        # A mean over kinds rather than cells, so that the rare ones are learned as well.
+        return (raised + lowered).sum(dim=2).mean()
 
-    def reward_map(self, maps: np.ndarray) -> Tensor:
-        costs, _, kinds = self._costs(maps)
-        return -costs.log1p().mean(dim=1).float()[torch.from_numpy(kinds).long()]
+    def reward_map(self, maps: Tensor) -> Tensor:
+        features = self.encoder(maps)
+        return -features.spread(self.costs(features)[0].log1p().mean(dim=(1, 2))[:, None])[:, 0]

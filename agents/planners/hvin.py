@@ -1,6 +1,7 @@
 """The hierarchical VIN of the paper's appendix."""
 
-import numpy as np
+import math
+
 import torch
 from torch import Tensor
 from torch.nn.functional import max_pool2d
@@ -17,14 +18,15 @@ class HierarchicalVIN(VIN):
 
     def _build(self, level: Level) -> None:
         self.coarse_net, self.coarse = level(0)
-        self.reward_net, self.module = level(1)
+        self.reward_net, self.module = level(self.poses)
 
-    def q_values(self, maps: np.ndarray, cells: np.ndarray) -> Tensor:
-        rows, cols = maps.shape[2:]
-        steps = self.iterations or (rows + cols) // 2
-        pooled = max_pool2d(self.coarse_net(maps).permute(0, 3, 1, 2), 2, ceil_mode=True)
-        reward = pooled.permute(0, 2, 3, 1)
-        q = self.coarse(reward, np.arange(reward[..., 0].numel()), steps)
-        value = q.amax(dim=1).view(*reward.shape[:3], 1)
-        value = value.repeat_interleave(2, dim=1).repeat_interleave(2, dim=2)[:, :rows, :cols]
-        return self.module(torch.cat([self.reward_net(maps), value], dim=-1), cells, steps)
+    def q_values(self, maps: Tensor, states: Tensor) -> Tensor:
+        count, _, rows, cols = maps.shape
+        steps = self.iterations or int(rows + cols) // 2
+        pooled = max_pool2d(self._reward(self.coarse_net, maps), 2, ceil_mode=True)
+        shape = count, self.poses, *pooled.shape[2:]
+        everywhere = torch.arange(math.prod(shape), device=maps.device)
+        value = self.coarse(pooled, everywhere, steps).amax(dim=1).view(shape)
+        value = value.repeat_interleave(2, dim=2).repeat_interleave(2, dim=3)[:, :, :rows, :cols]
+        reward = torch.cat([self._reward(self.reward_net, maps), value], dim=1)
+        return self.module(reward, states, steps)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gridnav_env.grid import offsets
+from gridnav_env.dynamics.motion import Motion
 
 _TURNS = [np.linalg.matrix_power([[0, 1], [-1, 0]], turns) for turns in range(4)]
 _GROUP = np.array(
@@ -31,11 +31,25 @@ TAPS = _permutations(np.indices((3, 3)).reshape(2, 9).T[..., None] - 1)
 """The nine cells of a 3×3 kernel."""
 
 
-def per_move(moves: int, size: int) -> np.ndarray:
-    """Entries in sets of one for each move. Those left over stay fixed."""
-    one_set = _permutations(offsets(moves)[..., None])
-    sets = [one_set + start for start in range(0, size - moves + 1, moves)]
-    return np.hstack([*sets, fixed(size)[:, moves * len(sets) :]])
+def per_pose(motion: Motion) -> np.ndarray:
+    """An entry for each pose."""
+    return _permutations(motion.headings[..., None])
+
+
+def per_action(motion: Motion, size: int) -> np.ndarray:
+    """Entries in sets of one for each action. Those left over stay fixed."""
+    # An action is known by the way it faces before, its displacement, and the way it faces after.
+    before = np.broadcast_to(motion.headings[:, None], motion.offset.shape)
+    items = np.stack([before, motion.offset, motion.headings[motion.next_pose]], axis=-1)
+    count = motion.actions
+    one_set = _permutations(items.reshape(-1, 2, 3))[:, :count] % count
+    sets = [one_set + start for start in range(0, size - count + 1, count)]
+    return np.hstack([*sets, fixed(size)[:, count * len(sets) :]])
+
+
+def per_pose_and_action(motion: Motion, size: int) -> np.ndarray:
+    """For each pose in turn, the ``size`` entries of ``per_action``."""
+    return (per_pose(motion)[:, :, None] * size + per_action(motion, size)[:, None]).reshape(8, -1)
 
 
 def oriented(size: int) -> np.ndarray:

@@ -8,46 +8,65 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from agents.layers.value_iteration import ValueIteration
-from agents.planners.base import MAX_ITERATIONS, LocalNet, Planner, Schooling, uniform, width
-from agents.planners.symmetry import TAPS, Shared, fixed, per_move
+from agents.layers.operators import is_traced
+from agents.layers.value_iteration import MAX_ITERATIONS, q_values
+from agents.planners.base import ImitationConfig, Planner
+from agents.planners.encoders import Encoder, LocalNet, PatchEncoder, uniform, walled_in, width
+from agents.planners.symmetry import TAPS, Shared, fixed, per_action, per_pose, per_pose_and_action
 from gridnav_env import checks
-from gridnav_env.grid import WALLS, offsets
+from gridnav_env.dynamics.motion import Motion
+from gridnav_env.grid import WALLS
 
 _DISCOUNT = 0.97
 _MAX_HISTORY = 2**29
-"""The backward pass keeps eight bytes for each cell and step of a map."""
+"""The backward pass keeps eight bytes for each state and step of a map."""
+MOST_AUTOMATIC_ITERATIONS = 512
 
 
 class VIModule(nn.Module):
-    """The learned 3×3 kernels of ``ValueIteration``. ``VIN`` describes the arguments."""
+    """The learned 3×3 kernels of value iteration. ``VIN`` describes the arguments."""
 
     def __init__(
-        self, moves: int, rewards: int, channels: int, aligned: bool, symmetric: bool, convex: bool
+        self,
+        motion: Motion,
+        rewards: int,
+        channels: int,
+        aligned: bool,
+        symmetric: bool,
+        convex: bool,
     ) -> None:
         super().__init__()
-        axis, self.convex = per_move(moves, channels), convex
-        on_reward = uniform(channels, rewards, 9, fan_in=9 * rewards)
-        on_value = uniform(channels, 1, 9, fan_in=9) * (9 if convex else 1)
+        axis, poses, self.convex = per_pose_and_action(motion, channels), motion.poses, convex
+        on_reward = uniform(poses * channels, rewards, 9, fan_in=9 * rewards)
+        on_value = uniform(poses * channels, poses, 9, fan_in=9 * poses) * (9 if convex else 1)
         if aligned:
-            neighbours = range(moves), 0, (offsets(moves) + 1) @ (3, 1)
+            pose, action = np.indices(motion.next_pose.shape)
+            channel, tap = pose * channels + action, (motion.offset + 1) @ (3, 1)
             on_reward *= 0.1
             on_reward[:, 0] = on_value[:] = 0
-            on_reward[neighbours], on_value[neighbours] = 1, 7 if convex else _DISCOUNT
+            on_reward[channel, 0, tap] = 1
+            on_value[channel, motion.next_pose, tap] = 7 if convex else _DISCOUNT
         self.on_reward = Shared(on_reward, [axis, fixed(rewards), TAPS], symmetric)
         # An error in a shift compounds over K steps, so aligned kernels move slowly.
         pace = 3 if convex else 0.05 if aligned else 1
-        self.on_value = Shared(on_value, [axis, fixed(1), TAPS], symmetric, pace)
+        self.on_value = Shared(on_value, [axis, per_pose(motion), TAPS], symmetric, pace)
 
-    def forward(self, reward: Tensor, cells: np.ndarray, iterations: int) -> Tensor:
-        """Q (N, C) at the cells, from a reward map (B, H, W, R)."""
-        on_value = _DISCOUNT * self.on_value().softmax(dim=2) if self.convex else self.on_value()
+    def forward(self, reward: Tensor, states: Tensor, iterations: int) -> Tensor:
+        """Q (N, C) at the states, from a reward map (B, R, H, W)."""
+        on_value = self.on_value()
+        if self.convex:
+            on_value = _DISCOUNT * on_value.flatten(1).softmax(dim=1).view_as(on_value)
         kernels = self.on_reward().unflatten(2, (3, 3)), on_value.unflatten(2, (3, 3))
-        return ValueIteration(reward.shape[:3], cells, iterations)(reward, *kernels)
+        return q_values(reward, *kernels, states, iterations)
 
 
 Level = Callable[[int], tuple[LocalNet, VIModule]]
 """Builds a reward net and a VI module that takes so many further reward channels."""
+
+
+def check_iterations(iterations: int | None) -> int | None:
+    """K, or None to leave it to the map."""
+    return None if iterations is None else checks.whole("iterations", iterations, 1, MAX_ITERATIONS)
 
 
 class VIN(Planner):
@@ -55,90 +74,107 @@ class VIN(Planner):
 
     Args:
         shape: As for ``Planner``.
-        moves: As for ``Planner``.
+        motion: As for ``Planner``.
+        encoder: By default each cell's 3×3 patch.
         iterations: K. By default rows + cols of the map observed.
         init: ``"aligned"`` hints at where moves lead: channel a begins as the reward and the
-            discounted value of move a's neighbour, and the read-out as the identity. Every weight
-            stays free. ``"random"``, as in the paper, gives no such hint.
+            discounted value of the state that action a leads to, and the read-out as the identity.
+            Every weight stays free. ``"random"``, as in the paper, gives no such hint.
         symmetric: Whether weights are shared among rotations and mirror images.
         convex: Whether each value kernel is a discounted probability distribution, as in true
             value iteration. It helps a random start to find the shifts.
-        hidden: The reward net's channels.
+        hidden: The reward net's width.
         reward_channels: The reward map's channels.
-        channels: C, the channels of Q.
+        channels: C, the channels of Q for each pose. By default 10, or A if there are several.
     """
 
-    schooling = Schooling(steps=3000, rate=0.02, maps=16, grow=True)
+    imitation = ImitationConfig(steps=3000, rate=0.02, maps=16, grow=True)
     has_cpu_kernel, value_is_free = True, False
 
     def __init__(
         self,
         shape: tuple[int, int, int],
-        moves: int,
+        motion: Motion,
+        encoder: Encoder | None = None,
         iterations: int | None = None,
         init: str = "aligned",
         symmetric: bool = True,
         convex: bool = False,
         hidden: int = 150,
         reward_channels: int = 1,
-        channels: int = 10,
+        channels: int | None = None,
     ) -> None:
-        super().__init__(shape, moves)
-        if iterations is not None:
-            checks.whole("iterations", iterations, 1, MAX_ITERATIONS)
-        if (iterations or shape[1] + shape[2]) * shape[1] * shape[2] > _MAX_HISTORY:
+        super().__init__(shape, motion)
+        self.iterations = check_iterations(iterations)
+        if (iterations or shape[1] + shape[2]) > self._most_iterations:
             raise ValueError(
                 f"a VIN trains with at most {_MAX_HISTORY:,} cells × iterations, and a size of "
                 f"{shape[1:]} is past that; lower one of them, or use the converged planner"
             )
-        self.iterations = iterations
         aligned = checks.one_of("init", init, ("aligned", "random")) == "aligned"
         checks.one_of("symmetric", symmetric, (False, True))
         checks.one_of("convex", convex, (False, True))
-        rewards = width("reward_channels", reward_channels)
-        channels = width("channels", channels, least=moves)
+        rewards, actions = width("reward_channels", reward_channels), self.actions
+        usual = 10 if self.poses == 1 else actions
+        count = width("channels", usual if channels is None else channels, least=actions)
+        self.encoder = encoder or PatchEncoder(shape[0])
 
         def level(extra_rewards: int) -> tuple[LocalNet, VIModule]:
-            module = VIModule(moves, rewards + extra_rewards, channels, aligned, symmetric, convex)
-            reward_net = LocalNet(shape[0], hidden, fixed(rewards), symmetric)
+            module = VIModule(motion, rewards + extra_rewards, count, aligned, symmetric, convex)
+            reward_net = LocalNet(self.encoder, hidden, fixed(rewards), symmetric)
             reward_net.last.free.data *= 0.1 if aligned else 1
             return reward_net, module
 
         self._build(level)
-        start = torch.eye(moves, channels) if aligned else uniform(moves, channels, fan_in=channels)
-        axes = [per_move(moves, moves), per_move(moves, channels)]
+        start = torch.eye(actions, count) if aligned else uniform(actions, count, fan_in=count)
+        axes = [per_action(motion, actions), per_action(motion, count)]
         self.read_out = Shared(start, axes, symmetric, pace=0.2 if aligned else 1)
         self.log_sharpness.data += 1.5 * aligned
 
     def _build(self, level: Level) -> None:
         self.reward_net, self.module = level(0)
 
-    def forward(self, maps: np.ndarray, cells: np.ndarray) -> Tensor:
-        walls = maps[:, WALLS]
-        framed: Any = walls[:, :: walls.shape[1] - 1 or 1].all((1, 2))
-        framed &= walls[:, :, :: walls.shape[2] - 1 or 1].all((1, 2))
-        if framed.all():
-            return self._plan(maps, cells)
-        # Zero padding would look like open floor, so a map with no border is given one.
-        index, row, col = np.unravel_index(cells, walls.shape)
-        bordered = np.pad(maps, ((0, 0), (0, 0), (1, 1), (1, 1)))
-        bordered[:, WALLS] = np.pad(walls, ((0, 0), (1, 1), (1, 1)), constant_values=1)
-        moved = np.ravel_multi_index((index, row + 1, col + 1), bordered[:, WALLS].shape)
-        plan = self._plan(bordered, moved)
-        if framed.any():
-            plan = self._plan(maps, cells).where(self.tensor(framed[index, None]) > 0, plan)
-        return plan
+    @property
+    def _most_iterations(self) -> int:
+        return _MAX_HISTORY // (self.poses * self.shape[1] * self.shape[2])
 
-    def _plan(self, maps: np.ndarray, cells: np.ndarray) -> Tensor:
-        q = self.q_values(maps, cells)
+    def adjustable_options(self) -> dict[str, Any]:
+        return {"iterations": self.iterations}
+
+    def options_to_see(self, steps: int) -> dict[str, int]:
+        needed = min(steps, MOST_AUTOMATIC_ITERATIONS, self._most_iterations)
+        too_few = self.iterations is None and needed > sum(self.shape[1:])
+        return {"iterations": needed} if too_few else {}
+
+    def forward(self, maps: Tensor, states: Tensor) -> Tensor:
+        # Zero padding would look like open floor, so a map with no border is given one.
+        walls = maps[:, WALLS]
+        edges = torch.cat([walls[:, 0], walls[:, -1], walls[:, :, 0], walls[:, :, -1]], dim=1)
+        framed, traced = edges.amin(dim=1) > 0.5, is_traced()
+        if not traced and framed.all():
+            return self._plan(maps, states)
+        (index, pose, row, col), (rows, cols) = self.unravel(maps, states), maps.shape[2:]
+        moved = ((index * self.poses + pose) * (rows + 2) + row + 1) * (cols + 2) + col + 1
+        plans = self._plan(walled_in(maps), moved)
+        if traced or framed.any():
+            plans = torch.where(framed[index, None], self._plan(maps, states), plans)
+        return plans
+
+    def _plan(self, maps: Tensor, states: Tensor) -> Tensor:
+        q = self.q_values(maps, states)
         return torch.cat([linear(q, self.read_out()), q.amax(dim=1, keepdim=True)], dim=1)
 
-    def q_values(self, maps: np.ndarray, cells: np.ndarray) -> Tensor:
-        """The last Q (N, C), at the cells: the paper's attention."""
-        return self.module(self.reward_net(maps), cells, self.iterations or sum(maps.shape[2:]))
+    def _reward(self, net: LocalNet, maps: Tensor) -> Tensor:
+        features = self.encoder(maps)
+        return features.spread(net(features.rows))
 
-    def reward_map(self, maps: np.ndarray) -> Tensor:
+    def q_values(self, maps: Tensor, states: Tensor) -> Tensor:
+        """The last Q (N, C), at the states: the paper's attention."""
+        steps = self.iterations or int(maps.shape[2] + maps.shape[3])
+        return self.module(self._reward(self.reward_net, maps), states, steps)
+
+    def reward_map(self, maps: Tensor) -> Tensor:
         """R, with its channels weighted and signed by their mean effect on Q."""
-        reward = self.reward_net(maps)
-        effect = self.module.on_reward()[: self.moves, : reward.shape[-1]].sum(dim=2).mean(dim=0)
+        reward = self._reward(self.reward_net, maps).movedim(1, -1)
+        effect = self.module.on_reward()[: self.actions, : reward.shape[-1]].sum(dim=2).mean(dim=0)
         return reward @ effect

@@ -1,88 +1,115 @@
-"""Reading a planner at the agent's cell, with one plan for each distinct map."""
+"""Planning each distinct map once: within a batch, and from one step to the next."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from agents.planners import Planner
-from gridnav_env.grid import AGENT
 from gridnav_env.jit import kernel
 
-_REMEMBERED_CELLS = 2**17
+_REMEMBERED_STATES = 2**17
 
 
-def without_agent(observations: np.ndarray) -> np.ndarray:
-    """What a planner sees: (B, P, H, W) to (B, P − 1, H, W)."""
-    return np.concatenate([observations[:, :AGENT], observations[:, AGENT + 1 :]], axis=1)
-
-
-def agent_cells(observations: np.ndarray) -> np.ndarray:
-    """The agent's flat index in each observation, (B,). It is 0 where no agent is marked."""
-    return observations[:, AGENT].reshape(len(observations), -1).argmax(axis=1)
-
-
-def plan(planner: Planner, observations: np.ndarray) -> Tensor:
-    """The planner's output (B, A + 1) at the agent's cells, with gradients."""
-    maps = without_agent(observations)
+def plan_at(planner: Planner, maps: np.ndarray, states: np.ndarray) -> Tensor:
+    """The planner's output (B, A + 1) at one state of each map, with gradients."""
     firsts: dict[bytes, int] = {}
-    twins = [firsts.setdefault(one.tobytes(), index) for index, one in enumerate(maps)]
+    twins = [firsts.setdefault(key, index) for index, key in enumerate(_keys(maps))]
     distinct = np.fromiter(firsts.values(), int)
-    offsets = np.searchsorted(distinct, twins) * maps[0, 0].size
-    return planner(maps[distinct], offsets + agent_cells(observations))
+    offsets = np.searchsorted(distinct, twins) * (planner.poses * maps[0, 0].size)
+    return planner.on_arrays(maps[distinct], offsets + states)
+
+
+def _keys(maps: np.ndarray) -> list[bytes]:
+    """Each map's bytes."""
+    return maps.reshape(len(maps), -1).view(f"V{maps[0].nbytes}").ravel().tolist()
 
 
 @torch.no_grad()
 def plan_everywhere(planner: Planner, maps: np.ndarray) -> np.ndarray:
-    """The planner's output at every cell of maps (B, P − 1, H, W). Shape (B, H, W, A + 1)."""
-    count, _, rows, cols = maps.shape
-    cells = np.arange(count * rows * cols)
+    """The planner's output in every state of some maps. Shape (B, O, H, W, A + 1)."""
+    shape = len(maps), planner.poses, *maps.shape[2:]
+    states = np.arange(np.prod(shape))
     if planner.plans_whole_map:
-        output = planner(maps, cells)
+        plans = planner.on_arrays(maps, states)
     else:
-        output = torch.cat([planner(maps, part) for part in np.array_split(cells, count * rows)])
-    return output.cpu().numpy().reshape(count, rows, cols, -1)
+        plans = torch.cat([planner.on_arrays(maps, row) for row in states.reshape(-1, shape[3])])
+    return plans.float().numpy(force=True).reshape(*shape, -1)
 
 
 @kernel
-def best_moves(plans: np.ndarray) -> np.ndarray:
+def best_actions(plans: np.ndarray) -> np.ndarray:
     """``plans[..., :-1].argmax(-1)``, which numpy does slowly along so short an axis."""
     rows = plans.reshape(-1, plans.shape[-1])
-    best = np.empty(len(rows), np.int64)
+    best = np.empty(len(rows), np.int16)
     for index, scores in enumerate(rows):
         choice, highest = 0, scores[0]
-        for move in range(1, len(scores) - 1):
-            choice, highest = move if scores[move] > highest else choice, max(highest, scores[move])
+        for action in range(1, len(scores) - 1):
+            choice = action if scores[action] > highest else choice
+            highest = max(highest, scores[action])
         best[index] = choice
     return best.reshape(plans.shape[:-1])
 
 
-class PlanMemory:
-    """``plan`` without gradients, which plans once an episode.
+class PlanCache:
+    """Whole plans, kept for as long as their maps may come back."""
 
-    It compares the weights themselves to know when its plans are stale. Version counters would
-    miss DQN's target updates and TRPO's steps, which write through ``.data``.
+    def __init__(self) -> None:
+        self._plans: dict[bytes, np.ndarray] = {}
+        self._form: tuple = ()
+
+    def clear(self) -> None:
+        """Forgets every plan."""
+        self._plans = {}
+
+    def read(
+        self, plan: Callable[[np.ndarray], np.ndarray], maps: np.ndarray, states: np.ndarray
+    ) -> np.ndarray:
+        """The plans at one state (B,) of each map. ``plan`` makes those that are missing."""
+        if self._form != (maps.shape[1:], maps.dtype):
+            self._form, self._plans = (maps.shape[1:], maps.dtype), {}
+        keys, plans = _keys(maps), self._plans
+        if new := {key: index for index, key in enumerate(keys) if key not in plans}:
+            tables = plan(maps[list(new.values())])
+            tables = tables.reshape(len(new), -1, tables.shape[-1])
+            if len(plans) > _REMEMBERED_STATES // tables.shape[1] + len(keys):
+                plans = self._plans = {key: plans[key] for key in keys if key in plans}
+            plans.update(zip(new, tables, strict=True))
+        return np.array([plans[key][at] for key, at in zip(keys, states.tolist(), strict=True)])
+
+
+class ChangeWatch:
+    """Tells when a module has changed: its weights, its parts, or attributes such as K.
+
+    It compares the weights themselves. Version counters would miss DQN's target updates and TRPO's
+    steps, which write through ``.data``.
     """
 
-    def __init__(self, planner: Planner) -> None:
-        self._planner, self._parameters = planner, list(planner.parameters())
+    def __init__(self) -> None:
+        self._objects: list[Any] = []  # Held, so that no new object can take one's id.
+        self._ids: list[int] = []
         self._weights: list[bytes] = []
-        self._plans: dict[tuple[int, bytes], np.ndarray] = {}
 
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
-        if not self._planner.plans_whole_map:
-            with torch.no_grad():
-                return plan(self._planner, observations).cpu().numpy()
-        weights = [parameter.numpy(force=True).tobytes() for parameter in self._parameters]
-        if weights != self._weights:
-            self._weights, self._plans = weights, {}
+    def __reduce__(self) -> tuple[type, tuple]:
+        return ChangeWatch, ()
 
-        maps, plans = without_agent(observations), self._plans
-        _, _, rows, cols = maps.shape
-        keys = [(cols, one.tobytes()) for one in maps]
-        if new := {key: index for index, key in enumerate(keys) if key not in plans}:
-            if len(plans) > _REMEMBERED_CELLS // (rows * cols) + len(keys):
-                plans = self._plans = {key: plans[key] for key in keys if key in plans}
-            tables = plan_everywhere(self._planner, maps[list(new.values())])
-            plans.update(zip(new, tables.reshape(len(new), rows * cols, -1), strict=True))
-        cells = agent_cells(observations).tolist()
-        return np.array([plans[key][cell] for key, cell in zip(keys, cells, strict=True)])
+    def changed(self, module: nn.Module) -> bool:
+        """Since the last call."""
+        objects, tensors, modules = list[Any](), list[Any](), [module]
+        for part in modules:  # nn.Module's own iterators take five times as long.
+            objects += vars(part).values()
+            tensors += *part._parameters.values(), *part._buffers.values()
+            modules += [child for child in part._modules.values() if child is not None]
+        ids = list(map(id, objects))
+        weights = [_bytes(tensor) for tensor in tensors if tensor is not None]
+        changed = ids != self._ids or weights != self._weights
+        self._objects, self._ids, self._weights = objects, ids, weights
+        return changed
+
+
+def _bytes(tensor: Tensor) -> bytes:
+    return (
+        (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True).tobytes()
+    )

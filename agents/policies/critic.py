@@ -9,56 +9,77 @@ import math
 import numpy as np
 from torch import nn
 
-from gridnav_env.grid import AGENT, GOAL, LENGTHS, OFFSETS, WALLS
+from agents.layers.operators import operator
+from gridnav_env.dynamics.motion import Motion
+from gridnav_env.grid import GOAL, LENGTHS, OFFSETS, WALLS
 from gridnav_env.jit import kernel
 
 _HIDDEN = 64
 
 
-def make_critic(planes: int, moves: int) -> nn.Module:
-    """A net from ``views`` (..., F) to values (..., 1), for observations of ``planes`` planes."""
+def make_critic(planes: int, actions: int) -> nn.Module:
+    """A net from ``critic_inputs`` (..., F) to values (..., 1), for maps of so many planes."""
     last = nn.Linear(_HIDDEN, 1)
     nn.init.zeros_(last.weight)
     nn.init.zeros_(last.bias)
-    return nn.Sequential(nn.Linear(5 + moves + 8 * (planes - 1), _HIDDEN), nn.Tanh(), last)
+    return nn.Sequential(nn.Linear(5 + actions + 8 * planes, _HIDDEN), nn.Tanh(), last)
+
+
+def facings(motion: Motion) -> np.ndarray:
+    """The compass direction of each action (O, A): the way it moves, or else turns to."""
+    moves = motion.offset.any(axis=-1, keepdims=True)
+    way = np.where(moves, motion.offset, motion.headings[motion.next_pose])
+    return (way[:, :, None] == OFFSETS).all(axis=-1).argmax(axis=-1)
 
 
 @kernel
-def views(observations: np.ndarray, plans: np.ndarray, each_action: bool) -> np.ndarray:
+def critic_inputs(
+    maps: np.ndarray, states: np.ndarray, plans: np.ndarray, facing: np.ndarray, each_action: bool
+) -> np.ndarray:
     """What the critic sees, turned to face an action, so that all directions learn together.
 
     Args:
-        observations: (B, P, H, W).
-        plans: The planner's output at the agent's cells, (B, A + 1).
+        maps: (B, P, H, W).
+        states: The agents' (pose, row, col), (B, 3).
+        plans: The planner's output there, (B, A + 1).
+        facing: From ``facings``.
         each_action: Whether to face every action, for Q(s, a), or the best one, for V(s).
 
     Returns:
         Features (B, A or 1, F): the planner's value, the goal's distance and bearing, how far
-        each move's score falls short of the best, and the eight neighbours in each plane.
+        each action's score falls short of the best, and the eight neighbours in each plane.
     """
-    count, planes, rows, cols = observations.shape
-    moves = plans.shape[1] - 1
-    facings = moves if each_action else 1
-    result = np.empty((count, facings, 5 + moves + 8 * (planes - 1)), np.float32)
+    (count, planes, rows, cols), actions = maps.shape, plans.shape[1] - 1
+    result = np.empty((count, actions if each_action else 1, 5 + actions + 8 * planes), np.float32)
     for index in range(count):
-        seen, scores, value = observations[index], plans[index, :moves], plans[index, moves]
-        row, col = divmod(seen[AGENT].argmax(), cols)
+        seen, scores, value = maps[index], plans[index, :actions], plans[index, actions]
+        pose, row, col = states[index]
         goal_row, goal_col = divmod(seen[GOAL].argmax(), cols)
         away, best = max(1.0, math.hypot(goal_row - row, goal_col - col)), scores.argmax()
         for slot, view in enumerate(result[index]):
             action = slot if each_action else best
-            facing = action * 8 // moves
-            along = OFFSETS[facing, 0] * (goal_row - row) + OFFSETS[facing, 1] * (goal_col - col)
+            ahead = facing[pose, action]
+            along = OFFSETS[ahead, 0] * (goal_row - row) + OFFSETS[ahead, 1] * (goal_col - col)
             view[0], view[1] = math.asinh(value), math.log(away)
-            view[2], view[3] = away / max(rows, cols), along / (LENGTHS[facing] * away)
-            view[4] = facing % 2
-            for turn in range(moves):
-                view[5 + turn] = math.log1p(scores[best] - scores[(action + turn) % moves])
+            view[2], view[3] = away / max(rows, cols), along / (LENGTHS[ahead] * away)
+            view[4] = ahead % 2
+            for turn in range(actions):
+                view[5 + turn] = math.log1p(scores[best] - scores[(action + turn) % actions])
             for turn in range(8):
-                r, c = row + OFFSETS[(facing + turn) % 8, 0], col + OFFSETS[(facing + turn) % 8, 1]
+                r, c = row + OFFSETS[(ahead + turn) % 8, 0], col + OFFSETS[(ahead + turn) % 8, 1]
                 inside = 0 <= r < rows and 0 <= c < cols
-                for kind in range(planes - 1):
-                    plane = kind + (kind >= AGENT)
+                for plane in range(planes):
                     marked = seen[plane, r, c] if inside else plane == WALLS
-                    view[5 + moves + 8 * kind + turn] = marked
+                    view[5 + actions + 8 * plane + turn] = marked
     return result
+
+
+@operator(
+    "(Tensor maps, Tensor states, Tensor plans, Tensor facing, bool each_action) -> Tensor",
+    lambda maps, _, plans, facing, each_action: plans.new_empty(
+        maps.shape[0], facing.shape[1] if each_action else 1, plans.shape[1] + 4 + 8 * maps.shape[1]
+    ),
+)
+def traceable_critic_inputs(*arguments: np.ndarray) -> np.ndarray:
+    """``critic_inputs`` on tensors."""
+    return critic_inputs(*arguments)

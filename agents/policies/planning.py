@@ -1,50 +1,51 @@
 """Stable-Baselines3 policies that plan."""
 
-from typing import Any, NamedTuple
+import warnings
+from typing import Any, Self
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.distributions import Distribution
-from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import Tensor
 
-from agents.policies.cache import best_moves, plan_everywhere, without_agent
-from agents.policies.devices import settle_auto_device
-from agents.policies.network import Network, QNetwork, check_spaces
+from agents.layers.operators import is_traced
+from agents.planners.encoders import ExtractorEncoder
+from agents.policies.base import Abilities, GridPolicy, Insight, copy_state, mismatch
+from agents.policies.cache import best_actions, plan_everywhere
+from agents.policies.network import Network, QNetwork
+from agents.policies.planes import Planes, known_motion
 
 DEFAULT_EPSILON = 1e-5
 """The optimiser's epsilon that SB3 gives PPO and A2C."""
+_A2C_OPTIMISER = {"alpha": 0.99, "eps": DEFAULT_EPSILON, "weight_decay": 0}
+"""What A2C passes when its user has set nothing."""
 
 
-class Insight(NamedTuple):
-    """What a planner has worked out for one map.
-
-    Attributes:
-        reward: The learned reward (H, W), or None if the planner has none.
-        value: Each cell's value (H, W), in the planner's own units.
-        scores: Each move's score (H, W, A). The policy favours the highest.
-    """
-
-    reward: np.ndarray | None
-    value: np.ndarray
-    scores: np.ndarray
-
-
-class PlanningPolicy(BasePolicy):
+class PlanningPolicy(GridPolicy):
     """What ``VINPolicy`` and ``VINQPolicy`` share.
 
     Args:
-        observation_space: Binary planes (P, H, W): walls, goal, agent, then any others.
-        action_space: ``Discrete(8)`` or ``Discrete(4)``, clockwise from north.
+        observation_space: Binary or float planes (P, H, W): walls, goal, agent, then any others.
+        action_space: ``Discrete(8)`` or ``Discrete(4)``, clockwise from north; or ``Discrete(3)``
+            to drive, with four headings as the last planes.
         lr_schedule: From SB3. None builds no optimiser, for an agent that only acts.
         use_sde: From SB3. It must be False.
         optimizer_class: As in SB3.
         optimizer_kwargs: As in SB3.
+        features_extractor_class: An encoder of your own, from observations to planes
+            (B, ``features_dim``, H, W).
+        features_extractor_kwargs: Its arguments, after the observation space.
+        poses: How many planes show the pose. By default as many as the actions imply.
         **options: ``planner``, a name in ``PLANNERS``, and that planner's options, such as
             ``iterations`` and ``init``.
+
+    Attributes:
+        epsilon_is_given: Whether the user chose the optimiser's epsilon.
     """
 
     network: Network
@@ -59,14 +60,22 @@ class PlanningPolicy(BasePolicy):
         use_sde: bool = False,
         optimizer_class: type[torch.optim.Optimizer] = torch.optim.Adam,
         optimizer_kwargs: dict[str, Any] | None = None,
+        features_extractor_class: type[BaseFeaturesExtractor] | None = None,
+        features_extractor_kwargs: dict[str, Any] | None = None,
+        poses: int | None = None,
         **options: Any,
     ) -> None:
-        check_spaces(observation_space, action_space)
+        Planes.of(observation_space, 0)  # An env that is no grid is told that first.
+        self._motion = known_motion(action_space, poses)
+        self.planes = Planes.of(observation_space, poses or self._motion.pose_planes)
         if use_sde:
             raise ValueError("use_sde needs continuous actions; leave it False")
-        if optimizer_class is torch.optim.Adam and not (optimizer_kwargs or {}).get("foreach"):
-            optimizer_kwargs = {"eps": DEFAULT_EPSILON, "fused": True} | (optimizer_kwargs or {})
+        given = self._given_optimizer_kwargs = optimizer_kwargs or {}
+        self.epsilon_is_given = "eps" in given and given != _A2C_OPTIMISER
+        if optimizer_class is torch.optim.Adam and not given.get("foreach"):
+            optimizer_kwargs = {"eps": DEFAULT_EPSILON, "fused": True} | given
         self._options = options
+        self._extractor = features_extractor_class, features_extractor_kwargs or {}
         super().__init__(
             observation_space,
             action_space,
@@ -74,13 +83,13 @@ class PlanningPolicy(BasePolicy):
             optimizer_class=optimizer_class,
             optimizer_kwargs=optimizer_kwargs,
         )
-        if self.network.planner.has_cpu_kernel:
-            settle_auto_device()
 
     def _make_network(self, kind: type[Network], **extra: Any) -> Any:
-        assert isinstance(self.action_space, spaces.Discrete) and self.observation_space.shape
-        shape, moves = self.observation_space.shape, int(self.action_space.n)
-        return kind(shape, moves, **extra, **self._options)
+        (extractor, arguments), encoder = self._extractor, None
+        if extractor is not None:
+            built = extractor(self.observation_space, **arguments)
+            encoder = ExtractorEncoder(built, self.planes.pose_planes)
+        return kind(self.planes, self._motion, encoder, **extra, **self._options)
 
     def _make_optimizer(self, lr_schedule: Schedule | None) -> None:
         if lr_schedule is not None:
@@ -88,70 +97,91 @@ class PlanningPolicy(BasePolicy):
             self.optimizer = self.optimizer_class(self.network.parameter_groups(), **arguments)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        names = "observation_space", "action_space", "optimizer_class", "optimizer_kwargs"
-        shared = {name: getattr(self, name) for name in names}
-        return shared | self.blueprint | {"lr_schedule": self._dummy_schedule}
+        return super()._get_constructor_parameters() | {
+            "optimizer_class": self.optimizer_class,
+            "optimizer_kwargs": self._given_optimizer_kwargs,
+            "features_extractor_class": self._extractor[0],
+        }
+
+    @property
+    def abilities(self) -> Abilities:
+        planner = self.network.planner
+        return Abilities(planner.any_size, planner.plans_whole_map, imitates="states")
 
     @property
     def blueprint(self) -> dict[str, Any]:
-        """The options that build this policy again, as plain data."""
-        return self.network.blueprint
+        """A user's encoder stands here by its name alone."""
+        blueprint, (extractor, arguments) = self.network.blueprint, self._extractor
+        if extractor is not None:
+            blueprint["features_extractor_class"] = extractor.__name__
+            blueprint["features_extractor_kwargs"] = arguments
+        if self.planes.pose_planes != self._motion.pose_planes:
+            blueprint["poses"] = self.planes.pose_planes
+        return blueprint
 
-    @property
-    def any_size(self) -> bool:
-        """Whether it acts on maps of other sizes than it learned on."""
-        return self.network.planner.any_size
+    def to(self, *arguments: Any, **options: Any) -> Self:
+        """As for any module."""
+        super().to(*arguments, **options)
+        if self.device.type != "cpu" and self.network.planner.has_cpu_kernel:
+            warnings.warn(
+                "this planner's CPU kernel is faster than a GPU, except on large batches of large "
+                "maps; pass device='cpu' to use it",
+                stacklevel=1,
+            )
+        return self
 
-    @property
-    def knows_every_cell(self) -> bool:
-        """Whether ``greedy_actions`` costs little more than one action."""
-        return self.network.planner.plans_whole_map
+    def set_options(self, options: dict[str, Any]) -> None:
+        """Changes options that the planner keeps as attributes, such as ``iterations``."""
+        vars(self.network.planner).update(options)
 
-    def set_training_mode(self, mode: bool) -> None:
-        """No layer depends on the mode, so this skips the walk over the modules."""
-        self.training = mode
+    def copy_planner(self, source: "PlanningPolicy") -> None:
+        """Takes over another policy's planner, which must have been built in the same way."""
+        theirs = source.network.planner
+        # These change no shape and no meaning of a weight.
+        free = {"features_extractor_kwargs", *theirs.adjustable_options()}
+        wanted = {name: one for name, one in source.blueprint.items() if name not in free}
+        if any(self.blueprint.get(name) not in (one, None) for name, one in wanted.items()):
+            raise ValueError(mismatch(wanted))
+        copy_state(theirs, self.network.planner, wanted)
+
+    def sync_target(self) -> None:
+        """Copies the network to any target network."""
+
+    def _act(self, batch: np.ndarray, deterministic: bool) -> np.ndarray:
+        network = self.network
+        plans = network.cached_plans(*self.planes.take_apart(batch))
+        if deterministic or not self.samples:
+            return plans[:, :-1].argmax(axis=1)
+        with torch.no_grad():
+            return _sample(network.planner.logits(network.planner.floats(plans))).cpu().numpy()
 
     def _predict(self, observation: Any, deterministic: bool = False) -> Tensor:
-        actions, _ = self.predict(self.network.as_batch(observation), deterministic=deterministic)
-        return torch.from_numpy(actions).to(self.device)
+        logits = self.network.planner.logits(self.network.plan(observation)[0])
+        return logits.argmax(dim=1) if deterministic or not self.samples else _sample(logits)
 
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = False,
-    ) -> tuple[np.ndarray, Any]:
-        """SB3's ``predict``, for one observation or a batch, at any size the planner allows."""
-        plans = self.network.memory(self.network.as_batch(observation))
-        if deterministic or not self.samples:
-            actions = plans[:, :-1].argmax(axis=1)
-        else:
-            planner = self.network.planner
-            with torch.no_grad():
-                actions = _sample(planner.logits(planner.tensor(plans))).cpu().numpy()
-        return actions if np.ndim(observation) == 4 else actions.reshape(()), state
+    def _maps(self, observations: np.ndarray) -> np.ndarray:
+        self.set_training_mode(False)
+        batch = self.planes.as_batch(observations, self.network.planner.any_size)
+        return self.planes.take_apart(batch)[0]
 
     def greedy_actions(self, observations: np.ndarray) -> np.ndarray:
-        """The deterministic action at every cell, (B, H, W), wherever the agent stands."""
-        maps = without_agent(self.network.as_batch(observations))
-        return best_moves(plan_everywhere(self.network.planner, maps))
+        return best_actions(plan_everywhere(self.network.planner, self._maps(observations)))
 
     @torch.no_grad()
     def inspect(self, observation: np.ndarray) -> Insight:
-        """The learned reward map, the value map and the moves' scores, for one observation."""
-        maps = without_agent(self.network.as_batch(observation)[:1])
-        (table,) = plan_everywhere(self.network.planner, maps)
-        reward = self.network.planner.reward_map(maps)
-        shown = None if reward is None else reward[0].cpu().numpy()
-        return Insight(shown, table[..., -1], table[..., :-1])
+        """The learned reward map, the value map and the actions' scores, for one observation."""
+        maps, planner = self._maps(observation)[:1], self.network.planner
+        reward = planner.reward_map(planner.on_device(maps))
+        shown = None if reward is None else reward[0].float().numpy(force=True)
+        (table,) = plan_everywhere(planner, maps)
+        return Insight.of(shown, table[..., -1], table[..., :-1])
 
 
 def _sample(logits: Tensor) -> Tensor:
-    try:
-        return torch.multinomial(logits.softmax(dim=1), 1).view(-1)
-    except RuntimeError as error:
-        raise FloatingPointError("the policy has diverged; lower the learning rate") from error
+    chances = logits.softmax(dim=1)
+    if not is_traced() and chances.isnan().any():
+        raise FloatingPointError("the policy has diverged; lower the learning rate")
+    return torch.multinomial(chances, 1).view(-1)
 
 
 class VINPolicy(PlanningPolicy, ActorCriticPolicy):
@@ -167,30 +197,30 @@ class VINPolicy(PlanningPolicy, ActorCriticPolicy):
         self.network = self._make_network(Network, each_action=self._critic_per_action)
         self._make_optimizer(lr_schedule)
 
-    def _judge(self, observations: Any) -> tuple[Tensor, Tensor]:
-        """Log probabilities (B, A), and state values (B, 1)."""
+    def _log_probs_and_values(self, observations: Any) -> tuple[Tensor, Tensor]:
+        """Of every action (B, A), and of the states (B, 1)."""
         logits, values = self.network(observations)
-        log_chances = logits.log_softmax(dim=1)
+        log_probs = logits.log_softmax(dim=1)
         if self._critic_per_action:
-            values = (log_chances.detach().exp() * values).sum(dim=1, keepdim=True)
-        return log_chances, values
+            values = (log_probs.detach().exp() * values).sum(dim=1, keepdim=True)
+        return log_probs, values
 
     def forward(self, obs: Tensor, deterministic: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-        log_chances, values = self._judge(obs)
-        actions = log_chances.argmax(dim=1) if deterministic else _sample(log_chances)
-        return actions, values, log_chances.gather(1, actions[:, None]).view(-1)
+        log_probs, values = self._log_probs_and_values(obs)
+        actions = log_probs.argmax(dim=1) if deterministic else _sample(log_probs)
+        return actions, values, log_probs.gather(1, actions[:, None]).view(-1)
 
     def evaluate_actions(self, obs: Any, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        log_chances, values = self._judge(obs)
-        entropy = -(log_chances.exp() * log_chances).sum(dim=1)
-        return values, log_chances.gather(1, actions.long().view(-1, 1)).view(-1), entropy
+        log_probs, values = self._log_probs_and_values(obs)
+        entropy = -(log_probs.exp() * log_probs).sum(dim=1)
+        return values, log_probs.gather(1, actions.long().view(-1, 1)).view(-1), entropy
 
     def get_distribution(self, obs: Any) -> Distribution:
-        logits = self.network.planner.logits(self.network.plan(self.network.as_batch(obs)))
+        logits = self.network.planner.logits(self.network.plan(obs)[0])
         return self.action_dist.proba_distribution(action_logits=logits)
 
     def predict_values(self, obs: Any) -> Tensor:
-        return self._judge(obs)[1]
+        return self._log_probs_and_values(obs)[1]
 
 
 class QCriticPolicy(VINPolicy):
@@ -214,6 +244,16 @@ class VINQPolicy(PlanningPolicy, DQNPolicy):
         self.sync_target()
         self._make_optimizer(lr_schedule)
 
+    def train(self, mode: bool = True) -> Self:
+        """The target network is never in training mode."""
+        super().train(mode)
+        self.q_net_target.eval()
+        return self
+
+    def set_options(self, options: dict[str, Any]) -> None:
+        super().set_options(options)
+        vars(self.q_net_target.planner).update(options)
+
     def sync_target(self) -> None:
-        """Copies the online network to the target."""
         self.q_net_target.load_state_dict(self.q_net.state_dict())
+        self.q_net_target.eval()

@@ -11,14 +11,11 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
-from agents.imitation.trainer import imitation_loss
-from agents.planners.base import width
-from agents.policies.network import check_spaces
+from agents.planners.encoders import width
+from agents.planners.reactive import centred
+from agents.policies.base import Abilities, GridPolicy
+from agents.policies.planes import Planes, known_motion
 from gridnav_env.grid import AGENT, GOAL
-from gridnav_env.simulator import Simulator
-from gridnav_env.solvers.expert import solve
-
-_SEQUENCE_STEPS = 8
 
 
 class FourConvolutions(BaseFeaturesExtractor):
@@ -42,17 +39,15 @@ class FourConvolutions(BaseFeaturesExtractor):
     def forward(self, observations: Tensor) -> Tensor:
         count, planes, rows, cols = observations.shape
         here = observations[:, AGENT].flatten(1).argmax(dim=1)
-        maps = observations[:, [plane for plane in range(planes) if plane != AGENT]]
-        maps[:, GOAL] *= 10  # The goal is one mark among many walls.
-        padded = nn.functional.pad(maps, (cols - 1, cols - 1, rows - 1, rows - 1))
-        windows = padded.unfold(2, 2 * rows - 1, 1).unfold(3, 2 * cols - 1, 1)
-        centred = windows[torch.arange(count, device=here.device), :, here // cols, here % cols]
-        near = nn.functional.pad(centred, (2 - cols, 2 - cols, 2 - rows, 2 - rows))
-        far = self.layers(centred.contiguous(memory_format=torch.channels_last))
+        others = observations[:, [plane for plane in range(planes) if plane != AGENT]]
+        others[:, GOAL] *= 10  # The goal is one mark among many walls.
+        view = centred(others, torch.arange(count, device=here.device), here // cols, here % cols)
+        near = nn.functional.pad(view, (2 - cols, 2 - cols, 2 - rows, 2 - rows))
+        far = self.layers(view.contiguous(memory_format=torch.channels_last))
         return torch.cat([far, near.flatten(1)], dim=1)
 
 
-class RecurrentPolicy(RecurrentActorCriticPolicy):
+class RecurrentPolicy(RecurrentActorCriticPolicy, GridPolicy):  # type: ignore[misc]
     """``FourConvolutions``, an LSTM, and linear actor and critic heads. It does not plan."""
 
     def __init__(
@@ -64,12 +59,12 @@ class RecurrentPolicy(RecurrentActorCriticPolicy):
         memory: int = 64,
         **options: Any,
     ) -> None:
-        check_spaces(observation_space, action_space)
+        self.planes = Planes.of(observation_space, known_motion(action_space, None).pose_planes)
         if "planner" in options:
             raise ValueError(
                 "the recurrent agent has no planner; drop it, or choose another algorithm"
             )
-        self.blueprint = {
+        self._widths = {
             "channels": width("channels", channels),
             "memory": width("memory", memory),
         }
@@ -86,39 +81,26 @@ class RecurrentPolicy(RecurrentActorCriticPolicy):
             **options,
         )
 
-    def _get_constructor_parameters(self) -> dict[str, Any]:
-        spaces_ = {"observation_space": self.observation_space, "action_space": self.action_space}
-        return spaces_ | self.blueprint | {"lr_schedule": None}
+    _get_constructor_parameters = GridPolicy._get_constructor_parameters
 
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(imitates="sequences")
 
-def sequence_loss(
-    policy: RecurrentPolicy, simulator: Simulator, gamma: float, seed: list[int]
-) -> Tensor:
-    """Imitation along a few of the expert's steps in each env, with a loss for the critic too."""
-    rng, settings = np.random.default_rng(seed), simulator.settings
-    policy.set_training_mode(True)  # cuDNN's LSTM has no backward pass otherwise.
-    simulator.seed(int(rng.integers(2**63)))
-    simulator.reset()
-    distance, optimal = solve(simulator.planes, settings.rules)
-    episodes, record = simulator.episodes, []
-    for _ in range(_SEQUENCE_STEPS):
-        here = np.arange(len(episodes)), episodes["row"], episodes["col"]
-        record.append((simulator.planes.copy(), optimal[here], distance[here], ~episodes["done"]))
-        simulator.step((optimal[here] + rng.random(optimal[here].shape)).argmax(axis=1))
-    # sb3-contrib takes each env's steps together, env after env.
-    seen, right, away, live = (
-        torch.as_tensor(np.stack(parts, axis=1), device=policy.device).flatten(0, 1)
-        for parts in zip(*record, strict=True)
-    )
-    blank = torch.zeros(1, len(episodes), policy.lstm_output_dim, device=policy.device)
-    starts, state = (
-        torch.zeros(len(seen), device=policy.device),
-        RNNStates((blank, blank), (blank, blank)),
-    )
-    values, *_ = policy.evaluate_actions(seen, starts.long(), state, starts)
-    logits = policy.action_dist.distribution.logits  # type: ignore[union-attr]
-    returns = gamma ** (away - 1) - settings.step_cost * away
-    return (
-        imitation_loss(logits[live], right[live])
-        + (values[:, 0] - returns.float())[live].square().mean()
-    )
+    @property
+    def blueprint(self) -> dict[str, Any]:
+        return dict(self._widths)
+
+    def predict(self, observation: Any, *arguments: Any, **options: Any) -> tuple[np.ndarray, Any]:
+        """sb3-contrib's ``predict``, on checked observations."""
+        self._checked(observation)
+        return super().predict(observation, *arguments, **options)
+
+    def evaluate_sequences(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits (B × T, A) and values (B × T,) along episodes (B, T, P, H, W)."""
+        steps = observations.flatten(0, 1)
+        blank = torch.zeros(1, len(observations), self.lstm_output_dim, device=self.device)
+        starts = torch.zeros(len(steps), device=self.device)
+        memory = RNNStates((blank, blank), (blank, blank))
+        values, *_ = self.evaluate_actions(steps, starts.long(), memory, starts)
+        return self.action_dist.distribution.logits, values[:, 0]  # type: ignore[union-attr]

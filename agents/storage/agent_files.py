@@ -2,35 +2,29 @@
 
 import json
 import os
-from importlib import import_module, metadata
+import zipfile
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
+from gymnasium import spaces
 from torch import Tensor
 
-from agents.agent import Agent, as_agent
+from agents.agent import Agent
+from agents.policies import POLICIES
 from agents.storage.files import check_version, write_atomically
+from agents.training_env import TrainingEnv, stamped
 from gridnav_env import checks
 from gridnav_env.env import spaces_for
 from gridnav_env.maps.files import decoding, reading
-from gridnav_env.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
 AGENT_FILE = "agent.safetensors"
-SHIPPED = {
-    path.stem: path
-    for path in sorted((Path(__file__).parents[1] / "pretrained").glob("*.safetensors"))
-}
-
-_POLICY_MODULES = {
-    "VINPolicy": "agents.policies.planning",
-    "VINQPolicy": "agents.policies.planning",
-    "QCriticPolicy": "agents.policies.planning",
-    "RecurrentPolicy": "agents.policies.recurrent",
-    "TablePolicy": "agents.algorithms.tabular",
-}
+_PRETRAINED = Path(__file__).parents[1] / "pretrained"
+SHIPPED = {path.stem: path for path in _PRETRAINED.glob("*.safetensors")}
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
@@ -49,6 +43,13 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         return tensors, dict(json.loads(file.metadata()["gridnav"]))
 
 
+def as_agent(source: Any) -> Agent:
+    """Takes an ``Agent``, an SB3 model or policy, anything with ``predict``, a path or a name."""
+    if isinstance(source, str | os.PathLike):
+        return load_agent(source)
+    return source if isinstance(source, Agent) else Agent.of(source)
+
+
 def save_agent(model: Any, path: str | os.PathLike[str]) -> Path:
     """Saves a model's policy, and the rules that it learned under. Returns the file.
 
@@ -57,23 +58,36 @@ def save_agent(model: Any, path: str | os.PathLike[str]) -> Path:
         path: A file, or a folder (any path with no extension) to hold ``agent.safetensors``.
     """
     agent, file = as_agent(model), Path(path).expanduser()
-    kind = checks.one_of("the policy to save", type(agent.policy).__name__, _POLICY_MODULES)
-    header = {
+    policy = agent.policy
+    kind = checks.one_of("the policy to save", type(policy).__name__, POLICIES)
+    planes = policy.planes
+    header = agent.origin.to_json() | {
         "format": FORMAT,
         "gridnav": metadata.version("gridnav"),
         "policy": kind,
-        "options": agent.policy.blueprint,
-        "settings": agent.settings.to_json(),
+        "options": policy.blueprint,
+        "spaces": {
+            "shape": [int(side) for side in planes.shape],
+            "binary": planes.binary,
+            "actions": int(policy.action_space.n),
+        },
     }
     file = file / AGENT_FILE if file.is_dir() or not file.suffix else file
-    write_tensors(file, agent.policy.state_dict(), header)
+    if zipfile.is_zipfile(file):
+        raise FileExistsError(f"{file} is a zip file, perhaps SB3's; choose another name")
+    write_tensors(file, policy.state_dict(), header)
     return file
 
 
-def load_agent(source: str | os.PathLike[str], device: str = "cpu") -> Agent:
+def load_agent(
+    source: str | os.PathLike[str], device: str = "cpu", features_extractor_class: Any = None
+) -> Agent:
     """Loads a file of ``save_agent``'s, a run folder, or a shipped agent by name.
 
-    The names are ``"vin"`` and ``"converged"``. An agent of your own at such a path comes first.
+    Args:
+        source: An agent of your own at such a path comes before a shipped one.
+        device: As in torch.
+        features_extractor_class: Your own encoder, if the agent has one. A file holds no code.
     """
     path = Path(source).expanduser()
     path = path / AGENT_FILE if path.is_dir() else path
@@ -81,19 +95,43 @@ def load_agent(source: str | os.PathLike[str], device: str = "cpu") -> Agent:
         path = SHIPPED.get(source, path)
     if not path.exists():
         raise FileNotFoundError(
-            f"no agent at {path}; give a run folder, a saved agent, or one of {', '.join(SHIPPED)}"
+            f"no agent at {path}; give a run folder, a saved agent, or one of {', '.join(sorted(SHIPPED))}"
         )
     with reading(path):
-        if path.suffix == ".zip":
+        if path.suffix == ".zip" and zipfile.is_zipfile(path):
             raise ValueError("it is SB3's format, with pickles; use PPO.load and then save_agent")
         weights, header = read_tensors(path)
         check_version("agent", header.get("format"), FORMAT)
         with decoding("an agent"), torch.random.fork_rng(devices=[]):
-            settings = Settings.from_json(header["settings"])
-            kind = checks.one_of("policy", header["policy"], _POLICY_MODULES)
-            build = getattr(import_module(_POLICY_MODULES[kind]), kind)
-            policy = build(*spaces_for(settings), None, **header["options"])
+            origin, options = TrainingEnv.from_json(header), dict(header["options"])
+            if name := options.pop("features_extractor_class", None):
+                if features_extractor_class is None:
+                    raise ValueError(
+                        f"it has an encoder of its own; use load_agent(path, "
+                        f"features_extractor_class={name})"
+                    )
+                options["features_extractor_class"] = features_extractor_class
+            build: Any = POLICIES[checks.one_of("policy", header["policy"], POLICIES)]
+            observations, actions = _spaces(header, origin)
+            policy = build(stamped(observations, origin), actions, None, **options)
             policy.load_state_dict(weights)
         if not all(one.isfinite().all() for one in weights.values()):
             raise ValueError("its weights are not finite; train the agent again")
-    return Agent(policy.to(device), settings)
+    return Agent(policy.to(device).eval(), origin)
+
+
+def _spaces(header: dict[str, Any], origin: TrainingEnv) -> tuple[spaces.Space, spaces.Space]:
+    if header["format"] == 1 and origin.settings is not None:
+        return spaces_for(origin.settings)
+    described = header["spaces"]
+    planes, rows, cols = (checks.whole("a side", side, 1) for side in described["shape"])
+    checks.map_shape(rows, cols)
+    shape = (
+        checks.whole("the planes", planes, 3, checks.MAX_BATCH_CELLS // (rows * cols)),
+        rows,
+        cols,
+    )
+    actions = spaces.Discrete(checks.whole("the actions", described["actions"], 1, 2**15))
+    if described["binary"]:
+        return spaces.MultiBinary(shape), actions
+    return spaces.Box(-np.inf, np.inf, shape), actions

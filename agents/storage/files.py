@@ -2,11 +2,12 @@
 
 import os
 import secrets
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 
-def write_atomically(path: str | os.PathLike[str], content: bytes | str) -> None:
+def write_atomically(path: str | os.PathLike[str], content: bytes | str | Iterable[bytes]) -> None:
     """Replaces a file in one step, so that a crash or a full disk leaves the old one whole."""
     path = Path(path).expanduser()
     if path.is_dir():
@@ -15,7 +16,8 @@ def write_atomically(path: str | os.PathLike[str], content: bytes | str) -> None
     draft = path.with_name(f".{secrets.token_hex(4)}.part")
     try:
         with draft.open("xb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            data = content.encode() if isinstance(content, str) else content
+            file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

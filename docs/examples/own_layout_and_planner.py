@@ -6,7 +6,7 @@ from stable_baselines3 import PPO
 
 from agents import VINPolicy, evaluate, pretrain
 from agents.planners import PLANNERS
-from agents.planners.base import Planner, Schooling
+from agents.planners.base import ImitationConfig, Planner
 from gridnav_env.layouts import LAYOUTS, Layout
 from gridnav_env.randomness import uniform
 
@@ -21,18 +21,18 @@ def pillars(walls, rng, density):
 class Dilated(Planner):
     """Convolutions that reach ever further, with no recurrence."""
 
-    schooling = Schooling(steps=400, rate=0.01)
+    imitation = ImitationConfig(steps=400, rate=0.01)
 
-    def __init__(self, shape, moves, hidden=16):
-        super().__init__(shape, moves)
+    def __init__(self, shape, motion, hidden=16):
+        super().__init__(shape, motion)
         self.layers = torch.nn.Sequential(torch.nn.Conv2d(shape[0], hidden, 3, padding=1))
-        for reach, channels in ((2, hidden), (4, hidden), (1, moves + 1)):
+        for reach, channels in ((2, hidden), (4, hidden), (1, motion.actions + 1)):
             convolution = torch.nn.Conv2d(hidden, channels, 3, padding=reach, dilation=reach)
             self.layers.extend([torch.nn.ReLU(), convolution])
 
-    def forward(self, maps, cells):
-        """A score for each move, and a value, at the cells asked for."""
-        return self.layers(self.tensor(maps)).permute(0, 2, 3, 1).flatten(0, 2)[cells]
+    def forward(self, maps, states):
+        """A score for each action, and a value, in the states asked for."""
+        return self.layers(maps.float()).permute(0, 2, 3, 1).flatten(0, 2)[states]
 
 
 LAYOUTS["pillars"] = Layout(pillars, density=0.5)

@@ -1,27 +1,42 @@
-"""What a move does. The simulator, the exact solvers and evaluation all ask here."""
+"""What a move does and pays. The simulator, the exact solvers and evaluation all ask here."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from gridnav_env.checks import MAX_TERRAINS
-from gridnav_env.grid import GOAL, LENGTHS, OFFSETS, TERRAIN, WALLS
+from gridnav_env.dynamics.motion import MOTIONS, State
+from gridnav_env.grid import GOAL, TERRAIN, WALLS, Cell
 from gridnav_env.jit import inline, kernel
 from gridnav_env.randomness import Record
 
 GOAL_REWARD = 1.0
-COLLISION_REWARD = -1.0
+CRASH_REWARD = -1.0
+"""What a collision pays by default, if it ends the episode."""
 
+_TABLE = (
+    max(motion.poses for motion in MOTIONS.values()),
+    max(motion.actions for motion in MOTIONS.values()),
+)
 RULES = np.dtype(
     [
-        ("moves", np.int64),
-        ("stride", np.int64),  # An action's compass direction is action × stride.
+        ("poses", np.int64),
+        ("actions", np.int64),
+        # A ``Motion``, in the first rows and columns.
+        ("next_pose", np.int64, _TABLE),
+        ("previous_pose", np.int64, _TABLE),
+        ("offset", np.int64, (*_TABLE, 2)),
+        ("length", np.float64, _TABLE[1]),
+        ("veers", np.int64, (_TABLE[1], 2)),
+        ("diagonals", np.bool_),  # Whether any action moves diagonally.
         ("corner_cutting", np.bool_),
         ("crash_ends", np.bool_),
         ("shaping", np.bool_),
         ("shaping_gamma", np.float64),
         ("slip", np.float64),
         ("step_cost", np.float64),
+        ("collision_reward", np.float64),
         ("terrain", np.float64, MAX_TERRAINS),
         ("max_steps", np.int64),  # 0 leaves it to the task.
     ],
@@ -31,19 +46,26 @@ RULES = np.dtype(
 
 
 @inline
-def blocked(walls: np.ndarray, rules: Record, row: int, col: int, direction: int) -> bool:
-    """Whether a move in a compass direction meets the map's edge, a wall or a corner."""
-    to_row, to_col = row + OFFSETS[direction, 0], col + OFFSETS[direction, 1]
-    if not (0 <= to_row < walls.shape[0] and 0 <= to_col < walls.shape[1]):
+def blocked(walls: np.ndarray, rules: Record, cell: Cell, target: Cell) -> bool:
+    """Whether a move to a neighbouring cell meets the map's edge, a wall or a corner."""
+    if not (0 <= target[0] < walls.shape[0] and 0 <= target[1] < walls.shape[1]):
         return True
     # The side cells of a straight move are its own two ends, so it needs no special case.
-    corner = walls[row, to_col] | walls[to_row, col]
-    return (walls[to_row, to_col] | (0 if rules.corner_cutting else corner)) != 0
+    corner = walls[cell[0], target[1]] | walls[target[0], cell[1]]
+    return (walls[target] | (0 if rules.corner_cutting else corner)) != 0
+
+
+@inline
+def aim(rules: Record, state: State, action: int) -> State:
+    """Where an action leads if nothing is in the way."""
+    pose, row, col = state
+    down, right = rules.offset[pose, action, 0], rules.offset[pose, action, 1]
+    return rules.next_pose[pose, action], row + down, col + right
 
 
 @inline
 def ground(planes: np.ndarray, rules: Record, row: int, col: int) -> float:
-    """What multiplies the cost of entering a cell."""
+    """What multiplies the cost of a move that ends in a cell."""
     for kind in range(len(planes) - TERRAIN):
         if planes[TERRAIN + kind, row, col]:
             return rules.terrain[kind]
@@ -52,49 +74,65 @@ def ground(planes: np.ndarray, rules: Record, row: int, col: int) -> float:
 
 @inline
 def outcome(
-    planes: np.ndarray, rules: Record, row: int, col: int, move: int
-) -> tuple[int, int, float, bool, bool]:
-    """The result of the move that is really made, after any slip.
+    planes: np.ndarray, rules: Record, state: State, move: int
+) -> tuple[State, float, bool, bool]:
+    """The result, on a map, of the move that is really made, after any slip.
 
     Returns:
-        The new row and column, the unshaped reward, whether it collided, whether the episode ends.
+        The new state, the unshaped reward, whether it collided, and whether the episode ends.
     """
-    direction = move * rules.stride
-    cost = rules.step_cost * LENGTHS[direction]
-    if blocked(planes[WALLS], rules, row, col, direction):
-        return row, col, COLLISION_REWARD - cost, True, rules.crash_ends
-    row, col = row + OFFSETS[direction, 0], col + OFFSETS[direction, 1]
+    target, cost = aim(rules, state, move), rules.step_cost * rules.length[move]
+    _, row, col = target
+    if blocked(planes[WALLS], rules, state[1:], (row, col)):
+        return state, rules.collision_reward - cost, True, rules.crash_ends
     arrived = planes[GOAL, row, col] != 0
-    return row, col, GOAL_REWARD * arrived - cost * ground(planes, rules, row, col), False, arrived
+    return target, GOAL_REWARD * arrived - cost * ground(planes, rules, row, col), False, arrived
 
 
 @inline
-def veers(rules: Record, action: int) -> tuple[tuple[int, float], ...]:
+def veers(rules: Record, action: int) -> tuple[tuple[Any, float], ...]:
     """The moves that an action may turn into, each with its chance: ahead, left and right."""
-    left, right = (action - 1) & (rules.moves - 1), (action + 1) & (rules.moves - 1)
-    return (action + 0, 1 - rules.slip), (left, rules.slip / 2), (right, rules.slip / 2)
+    ahead, left, right = np.int64(action), rules.veers[action, 0], rules.veers[action, 1]
+    return (ahead, 1 - rules.slip), (left, rules.slip / 2), (right, rules.slip / 2)
 
 
 @inline
-def shaping(
-    rules: Record, before: tuple[int, int], after: tuple[int, int], terminated: bool
-) -> float:
-    """γΦ(s′) − Φ(s) (Ng, Harada and Russell, 1999), from the offsets to the goal.
+def shaping(rules: Record, before: State, after: State, goal: Cell, terminated: bool) -> float:
+    """γΦ(s′) − Φ(s) (Ng, Harada and Russell, 1999).
 
-    Φ is −step cost × straight-line distance, and 0 once the episode has terminated.
+    Φ is −step cost × straight-line distance to the goal, and 0 once the episode has terminated.
     """
     if not rules.shaping:
         return 0.0
-    remaining = 0.0 if terminated else math.sqrt(after[0] ** 2 + after[1] ** 2)
-    earlier = math.sqrt(before[0] ** 2 + before[1] ** 2)
-    return rules.step_cost * (earlier - rules.shaping_gamma * remaining)
+    earlier = math.sqrt((goal[0] - before[1]) ** 2 + (goal[1] - before[2]) ** 2)
+    remaining = math.sqrt((goal[0] - after[1]) ** 2 + (goal[1] - after[2]) ** 2)
+    return rules.step_cost * (earlier - rules.shaping_gamma * (0.0 if terminated else remaining))
+
+
+@inline
+def dearest_route(rules: Record) -> float:
+    """The cost, in steps, at which a route to the goal pays no better than a crash."""
+    crash = rules.collision_reward if rules.crash_ends else CRASH_REWARD
+    return (GOAL_REWARD - crash) / rules.step_cost
+
+
+def route_return(rules: Record, lengths: np.ndarray, gamma: float = 1.0) -> np.ndarray:
+    """The return of routes to the goal over plain ground. Below γ = 1 it is an estimate."""
+    return GOAL_REWARD * gamma ** (lengths - 1) - rules["step_cost"] * lengths
+
+
+def quitting_return(rules: Record, time_limits: np.ndarray) -> np.ndarray:
+    """A bound on the return of episodes on plain ground that never reach the goal."""
+    idling = -rules["step_cost"] * time_limits
+    return np.maximum(idling, rules["collision_reward"]) if rules["crash_ends"] else idling
 
 
 @kernel
-def open_moves(planes: np.ndarray, rules: Record, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-    """Which actions aim at no obstacle, from one cell of each map (B, P, H, W). Shape (B, A)."""
-    masks = np.empty((len(planes), rules.moves), np.bool_)
+def open_moves(maps: np.ndarray, rules: Record, states: np.ndarray) -> np.ndarray:
+    """Which actions aim at no obstacle, from one state (B, 3) of each map. Shape (B, A)."""
+    masks = np.empty((len(maps), rules.actions), np.bool_)
     for index, action in np.ndindex(*masks.shape):
-        walls, direction = planes[index, WALLS], action * rules.stride
-        masks[index, action] = not blocked(walls, rules, rows[index], cols[index], direction)
+        state = states[index, 0], states[index, 1], states[index, 2]
+        target = aim(rules, state, action)
+        masks[index, action] = not blocked(maps[index, WALLS], rules, state[1:], target[1:])
     return masks

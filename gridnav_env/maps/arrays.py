@@ -6,24 +6,36 @@ from pathlib import Path
 import numpy as np
 
 from gridnav_env import checks
-from gridnav_env.maps.files import GridMap, decoding
+from gridnav_env.maps.files import GridMap, Legend, decoding
 
 # Listed, because Pillow hands some other formats to outside programs.
 _FORMATS = "PNG", "PPM", "BMP", "GIF", "JPEG", "TIFF", "WEBP"
+_FREE, _OCCUPIED = 0.196, 0.65
+"""The thresholds on darkness that ROS's map savers write."""
+_UNDO = {6: 8, 8: 6}
+"""The orientations that are not their own inverses: the two quarter turns."""
 
 
-def read_pixels(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """An image's grey (0 to 255, the mean of its colours) and alpha (0 to 255), each (H, W)."""
-    from PIL import Image, ImageOps
+def read_pixels(path: Path, upright: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """An image's grey (0 to 255, the mean of its colours) and alpha (0 to 255), each (H, W).
 
-    with decoding("an image"), warnings.catch_warnings(action="ignore"):
-        image = Image.open(path, formats=_FORMATS)
-    with image:
+    It is turned as its orientation tag says, unless ``upright`` is False.
+    """
+    from PIL import ExifTags, Image, ImageOps
+
+    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a turned one.
+    with path.open("rb") as file:
+        with decoding("an image"), warnings.catch_warnings(action="ignore"):
+            image = Image.open(file, formats=_FORMATS)
         checks.map_shape(image.height, image.width)
         if image.mode == "F":
             raise ValueError("a floating-point image has no fixed white; save it as 8 or 16 bits")
         with decoding("an image"):
+            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
             ImageOps.exif_transpose(image, in_place=True)
+            if not upright and orientation in range(2, 9):  # Pillow turns a TIFF unasked.
+                image.getexif()[ExifTags.Base.Orientation] = _UNDO.get(orientation, orientation)
+                ImageOps.exif_transpose(image, in_place=True)
             if image.mode.startswith("I"):  # 16 bits, which convert() would clip.
                 deep = np.asarray(image)
                 clear = deep == image.info.get("transparency", -1)
@@ -33,13 +45,14 @@ def read_pixels(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return (red.astype(np.float32) + green + blue) / 3, alpha
 
 
-def read_image(path: Path) -> GridMap:
-    """A pixel darker than mid-grey is a wall. What is transparent counts as white."""
+def read_image(path: Path, legend: Legend) -> GridMap:
+    """Near-white is free, dark is wall, and grey is unknown. Transparent counts as white."""
     grey, alpha = read_pixels(path)
-    return GridMap((255 - grey) * alpha > 255 * 255 / 2)
+    occupancy = (255 - grey) * alpha / 255**2
+    return GridMap(legend.blocked(occupancy >= _OCCUPIED, unknown=occupancy > _FREE))
 
 
-def read_npy(path: Path) -> GridMap:
+def read_npy(path: Path, _legend: Legend) -> GridMap:
     """A 2-D array, nonzero for walls."""
     with decoding("a .npy array of numbers"):
         array = np.lib.format.open_memmap(path, mode="r")

@@ -3,9 +3,9 @@
 import contextlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class GridMap(NamedTuple):
         goal: A text map's ``G``.
         frame: Where a ROS map lies in the world.
         image: The file that holds a ROS map's pixels.
+        doubts: For a start or a goal that is marked more than once, where.
     """
 
     walls: np.ndarray
@@ -30,6 +31,24 @@ class GridMap(NamedTuple):
     goal: Cell | None = None
     frame: WorldFrame | None = None
     image: Path | None = None
+    doubts: Mapping[str, str] = {}
+
+    def end(self, name: str, given: Any = None) -> Any:
+        """The ``"start"`` or the ``"goal"``: the one that is given, or else the one marked."""
+        if given is None and name in self.doubts:
+            raise ValueError(self.doubts[name])
+        return {"start": self.start, "goal": self.goal}[name] if given is None else given
+
+
+class Legend(NamedTuple):
+    """How to read what a file leaves open. ``read_map`` says what each field means."""
+
+    walls: str | None = None
+    unknown: str = "blocked"
+
+    def blocked(self, occupied: np.ndarray, unknown: np.ndarray) -> np.ndarray:
+        """The walls of an occupancy grid."""
+        return occupied if self.unknown == "free" else occupied | unknown
 
 
 @contextlib.contextmanager

@@ -7,36 +7,49 @@ import numpy as np
 
 from gridnav_env import checks
 from gridnav_env.maps.arrays import read_pixels
-from gridnav_env.maps.files import GridMap, decoding, reading
+from gridnav_env.maps.files import GridMap, Legend, decoding, reading
 from gridnav_env.maps.world import WorldFrame
 
 _KEYS = "image", "resolution", "origin", "negate", "occupied_thresh", "free_thresh"
 _MAX_YAML_BYTES = 2**16
+_UNEXPLORED = 205
+"""The grey that savers write. Some also write a ``free_thresh`` under which it would be free."""
 _TRUTH = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}
 
 
-def read_ros(path: Path) -> GridMap:
-    """Only cells known to be free are free: occupied, graded and unknown ones are walls."""
+def read_ros(path: Path, legend: Legend) -> GridMap:
+    """Only cells known to be free are free: graded and unexplored ones count as unknown."""
     fields = _fields(path)
     resolution = _number("resolution", fields["resolution"], 1e-9, 1e9)
     if not isinstance(fields["origin"], list) or len(fields["origin"]) != 3:
         raise ValueError("origin must be [x, y, yaw]")
-    x, y, yaw = (_number("origin", part, -1e12, 1e12) for part in fields["origin"])
+    origin = fields["origin"]
+    if _word("origin", origin[2]).lower().lstrip("-+.") == "nan":  # As some savers write no turn.
+        origin = [*origin[:2], "0"]
+    x, y, yaw = (_number("origin", part, -1e12, 1e12) for part in origin)
     negate = _TRUTH[checks.one_of("negate", _word("negate", fields["negate"]).lower(), _TRUTH)]
     mode = _word("mode", fields.get("mode", "trinary")).lower()
     checks.one_of("mode", mode, ("trinary", "scale", "raw"))
     occupied = _number("occupied_thresh", fields["occupied_thresh"], 0, 1)
     free = _number("free_thresh", fields["free_thresh"], 0, occupied)
 
-    image = path.parent / PureWindowsPath(_word("image", fields["image"])).as_posix()
+    named = PureWindowsPath(_word("image", fields["image"]))
+    image = path.parent / named.as_posix()
+    if not image.exists() and (beside := path.with_name(named.name or "-")).exists():
+        image = beside  # The map was moved from the machine that saved it.
     if not image.exists():
         raise ValueError(f"its image {image} does not exist; the path is relative to the YAML")
     with reading(image):
-        grey, alpha = read_pixels(image)
+        grey, alpha = read_pixels(image, upright=False)  # ROS turns no image.
     grey = grey.astype(np.float64)
     # In raw mode the pixel is the occupancy in percent, and anything past 100 is unknown.
     occupancy = grey.round() / 100 if mode == "raw" else (grey if negate else 255 - grey) / 255
-    walls = (occupancy > free) | (occupancy >= occupied) | (alpha < 255)
+    unknown = (alpha < 255) | (occupancy > 1)
+    taken = ~unknown & (occupancy >= occupied)
+    unknown |= occupancy > free
+    if mode == "trinary":
+        unknown |= grey.round() == (255 - _UNEXPLORED if negate else _UNEXPLORED)
+    walls = legend.blocked(taken, unknown)
     return GridMap(walls, frame=WorldFrame(resolution, x, y, yaw, len(walls)), image=image)
 
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridnav_env import checks
-from gridnav_env.maps import read_map
+from gridnav_env.maps import as_map, read_map
 from gridnav_env.maps.files import decoding, numbered_lines, reading
 from gridnav_env.maps.matlab import read_variables
 
 # The map's name may hold spaces, so the fields are counted from both ends.
-_SCENARIO = re.compile(r"\S+\s+(\S.*?)((?:\s+-?[0-9]{1,12}){6})\s+([0-9.]+(?:[eE][-+]?[0-9]+)?)")
+_SCENARIO = re.compile(r"\S+\s+(\S.*?)((?:\s+-?[0-9]{1,12}){6})\s+(-?[0-9.]+(?:[eE][-+]?[0-9]+)?)")
 _MAX_LINE = 1024
 
 
@@ -29,10 +29,14 @@ class Task(NamedTuple):
 
 
 class TaskFile(NamedTuple):
-    """Tasks, and the env's arguments under which their source scores them."""
+    """Tasks, and the env's arguments under which their source scores them.
+
+    ``skipped`` counts the lines that stand on a wall or have no route.
+    """
 
     tasks: list[Task]
     rules: dict[str, Any]
+    skipped: int = 0
 
 
 def read_tasks(path: str | os.PathLike[str], map: Any = None) -> TaskFile:
@@ -41,20 +45,23 @@ def read_tasks(path: str | os.PathLike[str], map: Any = None) -> TaskFile:
         kind = checks.one_of("a task file's extension", file.suffix.lower(), (".scen", ".mat"))
         if kind == ".mat" and map is not None:
             raise ValueError("it holds its own maps; drop map")
-        tasks = _read_scenario(file, map) if kind == ".scen" else _read_paper(file)
+        tasks, skipped = _read_scenario(file, map) if kind == ".scen" else (_read_paper(file), 0)
         if not tasks:
-            raise ValueError("it holds no task")
+            unsolvable = f"; {skipped} lines stand on a wall or have no route" if skipped else ""
+            raise ValueError(f"it holds no task{unsolvable}")
     rules = {"moves": 8, "corner_cutting": kind == ".mat", "on_collision": "terminate", "slip": 0.0}
-    return TaskFile(tasks, rules | {"max_steps": None})
+    return TaskFile(tasks, rules | {"max_steps": None}, skipped)
 
 
-def _read_scenario(path: Path, given: Any) -> list[Task]:
+def _read_scenario(path: Path, given: Any) -> tuple[list[Task], int]:
+    from scipy.ndimage import label
+
     lines = numbered_lines(path)
     number, first = next(lines, (1, ""))
     if first.lower().split() not in (["version", "1"], ["version", "1.0"]):
         raise ValueError(f"line {number}: expected 'version 1'; got {first[:30]!r}")
-    maps: dict[str, np.ndarray] = {}
-    tasks = []
+    maps: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+    tasks, skipped = [], 0
     for number, line in lines:
         try:
             if len(line) > _MAX_LINE or not (found := _SCENARIO.fullmatch(" ".join(line.split()))):
@@ -64,26 +71,28 @@ def _read_scenario(path: Path, given: Any) -> list[Task]:
                 )
             name = "" if given is not None else found[1]
             if name not in maps:
-                maps[name] = _scenario_map(path, name, given)
-            walls = maps[name]
+                walls = _scenario_map(path, name, given)
+                maps[name] = walls, label(~walls)[0]  # With no corner cut, diagonals join nothing.
+            walls, regions = maps[name]
             width, height, x, y, goal_x, goal_y = (int(field) for field in found[2].split())
             if (height, width) != walls.shape:
                 raise ValueError(f"the task is for a {height}x{width} map, not {walls.shape}")
             start, goal = (
-                checks.cell("start", (y, x), walls),
-                checks.cell("goal", (goal_y, goal_x), walls),
+                checks.inside("start", (y, x), walls),
+                checks.inside("goal", (goal_y, goal_x), walls),
             )
-            if start != goal:  # Some published files have such lines, with nothing to solve.
+            if walls[start] or regions[start] != regions[goal]:
+                skipped += 1
+            elif start != goal:  # Some published files have such lines, with nothing to solve.
                 tasks.append(Task(walls, start, goal, float(found[3])))
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from error
-    return tasks
+    return tasks, skipped
 
 
 def _scenario_map(scenario: Path, name: str, given: Any) -> np.ndarray:
     if given is not None:
-        is_path = isinstance(given, str | os.PathLike)
-        return read_map(given).walls if is_path else checks.wall_array(given)
+        return as_map(given).walls
     # The name may carry folders that exist only on its author's machine.
     beside = scenario.parent / PureWindowsPath(name).name
     if not beside.is_file():

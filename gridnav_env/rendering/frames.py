@@ -10,7 +10,7 @@ import os
 
 import numpy as np
 
-from gridnav_env.grid import GOAL, TERRAIN, WALLS, locate
+from gridnav_env.grid import GOAL, TERRAIN, WALLS, Cell, locate
 from gridnav_env.simulator import Scene
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # It would land among results on stdout.
@@ -58,6 +58,8 @@ def paint(colours: np.ndarray) -> np.ndarray:
 def draw_scene(scene: Scene, backdrop: np.ndarray | None = None) -> np.ndarray:
     """The route so far, the start (a square), the goal (a star) and the agent (a disc).
 
+    An agent with a heading is an arrowhead.
+
     A ``backdrop`` from ``paint``, such as a value map, replaces the ground.
     """
     frame = paint(ground_colours(scene.planes)) if backdrop is None else backdrop.copy()
@@ -72,13 +74,13 @@ def draw_scene(scene: Scene, backdrop: np.ndarray | None = None) -> np.ndarray:
     row, col = locate(scene.planes[GOAL]).tolist()
     marks = ("start", points[0]), ("goal", ((col + 0.5) * size, (row + 0.5) * size))
     for name, centre in (*marks, ("crash" if scene.crashed else "agent", points[-1])):
-        sprite = _sprite(name, round(mark))
+        sprite = _sprite(name, round(mark), scene.heading)
         surface.blit(sprite, sprite.get_rect(center=centre))
     return frame
 
 
 @functools.cache
-def _sprite(name: str, size: int) -> pygame.Surface:
+def _sprite(name: str, size: int, heading: Cell) -> pygame.Surface:
     """A mark, drawn large and scaled down for smooth edges."""
     large = pygame.Surface((200, 200), pygame.SRCALPHA)
     if name == "start":
@@ -89,6 +91,11 @@ def _sprite(name: str, size: int) -> pygame.Surface:
             spokes = [(inner if at % 2 else outer, at * math.pi / 5) for at in range(10)]
             star = [(100 + r * math.sin(turn), 106 - r * math.cos(turn)) for r, turn in spokes]
             pygame.draw.polygon(large, colour, star)
+    elif name == "agent" and any(heading):
+        ahead, centre = pygame.Vector2(heading[::-1]), pygame.Vector2(100, 100)
+        for colour, tip, tail in ((PAPER, 100, 96), (AGENT_MARK, 76, 72)):
+            wings = [ahead.rotate(135) * tail, ahead * -tail / 3, ahead.rotate(-135) * tail]
+            pygame.draw.polygon(large, colour, [centre + one for one in (ahead * tip, *wings)])
     else:
         pygame.draw.circle(large, PAPER, (100, 100), 66)
         pygame.draw.circle(large, AGENT_MARK, (100, 100), 54)

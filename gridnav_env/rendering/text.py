@@ -5,14 +5,19 @@ import numpy as np
 from gridnav_env.grid import GOAL, TERRAIN, WALLS
 from gridnav_env.simulator import Scene
 
+_ARROWS = {(-1, 0): "^", (0, 1): ">", (1, 0): "v", (0, -1): "<"}
+
 
 def draw_text(scene: Scene) -> str:
-    """# wall, . floor, digits terrain, * route, S start, G goal, A agent, X crash."""
+    """# wall, . floor, digits terrain, * route, S start, G goal, A agent, X crash.
+
+    An agent with a heading is one of ^ > v <.
+    """
     cells = np.where(scene.planes[WALLS], "#", ".")
     for kind, plane in enumerate(scene.planes[TERRAIN:], start=1):
         cells[plane != 0] = str(kind)
     cells[tuple(np.transpose(scene.route))] = "*"
     cells[scene.route[0]] = "S"
     cells[scene.planes[GOAL] != 0] = "G"
-    cells[scene.route[-1]] = "X" if scene.crashed else "A"
+    cells[scene.route[-1]] = "X" if scene.crashed else _ARROWS.get(scene.heading, "A")
     return "".join("".join(row) + "\n" for row in cells)

@@ -7,11 +7,11 @@ from gridnav_env.grid import WALLS
 from gridnav_env.jit import kernel
 from gridnav_env.randomness import Record
 
-_ANY = np.zeros((0, 0, 0), np.bool_)
+_ANY = np.zeros((0, 0, 0, 0), np.bool_)
 
 
 def optimal_values(planes: np.ndarray, rules: Record, horizon: int) -> np.ndarray:
-    """The best expected return from each cell of a map (P, H, W) in ``horizon`` steps: (H, W).
+    """The best expected return from each state (O, H, W) of a map, in ``horizon`` steps.
 
     Value iteration: Vₜ₊₁(s) = maxₐ Σ p(m | a) [r(s, m) + Vₜ(s′)], undiscounted and unshaped.
     """
@@ -21,45 +21,46 @@ def optimal_values(planes: np.ndarray, rules: Record, horizon: int) -> np.ndarra
 def policy_values(
     planes: np.ndarray, rules: Record, horizon: int, chosen: np.ndarray
 ) -> np.ndarray:
-    """The same for a policy that picks evenly among the ``chosen`` actions (H, W, A) of a cell."""
-    if chosen.shape != (*planes.shape[1:], rules["moves"]):
-        raise ValueError(f"chosen must have shape (rows, cols, actions); got {chosen.shape}")
+    """The same for a policy that picks evenly among a state's ``chosen`` actions (O, H, W, A)."""
+    if chosen.shape != (rules["poses"], *planes.shape[1:], rules["actions"]):
+        raise ValueError(f"chosen must have shape (poses, rows, cols, actions); got {chosen.shape}")
     return _sweep(planes, rules, horizon, np.ascontiguousarray(chosen, np.bool_))
 
 
 @kernel
 def _sweep(planes: np.ndarray, rules: Record, horizon: int, chosen: np.ndarray) -> np.ndarray:
     _, rows, cols = planes.shape
-    free, ended = np.flatnonzero(planes[WALLS] == 0), rows * cols
-    successors = np.empty((rules.moves, len(free)), np.uint32)
-    rewards = np.empty((rules.moves, len(free)))
-    weights = np.zeros((rules.moves, len(free)))
-    for index, cell in enumerate(free):
-        row, col = divmod(cell, cols)
-        options = max(1, chosen[row, col].sum()) if chosen.size else 0
-        for move in range(rules.moves):
-            to_row, to_col, rewards[move, index], _, ends = outcome(planes, rules, row, col, move)
-            successors[move, index] = ended if ends else to_row * cols + to_col
-            if options and chosen[row, col, move]:
+    free = np.flatnonzero(planes[WALLS] == 0)
+    count, ended = rules.poses * len(free), rules.poses * rows * cols
+    states, successors = np.empty(count, np.uint32), np.empty((rules.actions, count), np.uint32)
+    rewards, weights = np.empty((rules.actions, count)), np.zeros((rules.actions, count))
+    for index in range(count):
+        pose, (row, col) = index // len(free), divmod(free[index % len(free)], cols)
+        states[index] = (pose * rows + row) * cols + col
+        options = max(1, chosen[pose, row, col].sum()) if chosen.size else 0
+        for move in range(rules.actions):
+            to, rewards[move, index], _, ends = outcome(planes, rules, (pose, row, col), move)
+            successors[move, index] = ended if ends else (to[0] * rows + to[1]) * cols + to[2]
+            if options and chosen[pose, row, col, move]:
                 weights[move, index] = 1 / options
 
-    values, returns, updated = np.zeros(ended + 1), np.empty_like(rewards), np.empty(len(free))
+    values, returns, updated = np.zeros(ended + 1), np.empty_like(rewards), np.empty(count)
     for _ in range(horizon):
-        for move in range(rules.moves):
-            for index in range(len(free)):
+        for move in range(rules.actions):
+            for index in range(count):
                 returns[move, index] = rewards[move, index] + values[successors[move, index]]
         updated[:] = 0.0 if chosen.size else -np.inf
-        for action in range(rules.moves):
+        for action in range(rules.actions):
             (ahead, steady), (left, slips), (right, _) = veers(rules, action)
-            for index in range(len(free)):
+            for index in range(count):
                 aside = returns[left, index] + returns[right, index]
                 value = steady * returns[ahead, index] + slips * aside
                 mean = updated[index] + weights[action, index] * value
                 updated[index] = mean if chosen.size else max(updated[index], value)
         change = 0.0
-        for index, cell in enumerate(free):
-            change = max(change, abs(updated[index] - values[cell]))
-            values[cell] = updated[index]
+        for index, state in enumerate(states):
+            change = max(change, abs(updated[index] - values[state]))
+            values[state] = updated[index]
         if change < 1e-13:
             break
-    return values[:ended].reshape(rows, cols)
+    return values[:ended].reshape(rules.poses, rows, cols)

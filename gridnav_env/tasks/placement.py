@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gridnav_env.dynamics.episodes import begin
-from gridnav_env.dynamics.rules import COLLISION_REWARD, GOAL_REWARD, blocked
-from gridnav_env.grid import AGENT, GOAL, OFFSETS, TERRAIN, WALLS, Cell
+from gridnav_env.dynamics.episodes import as_cell, begin
+from gridnav_env.dynamics.rules import blocked, dearest_route
+from gridnav_env.grid import GOAL, OFFSETS, TERRAIN, WALLS, Cell
 from gridnav_env.jit import inline, kernel
 from gridnav_env.randomness import Record, below
 from gridnav_env.solvers.expert import TIE, distances
@@ -24,10 +24,10 @@ def place(
     start: Cell,
     max_distance: float,
 ) -> bool:
-    """Begins an episode on a map (P, H, W), or returns False if this try found no task.
+    """Begins an episode on a map, or returns False if this try found no task.
 
     The goal is uniform over the free cells in ``goals``. The start, unless it is given, is
-    uniform over the cells that qualify for that goal.
+    uniform over the cells that qualify for that goal. Its pose is uniform too.
     """
     walls = planes[WALLS]
     rows, cols = walls.shape
@@ -43,8 +43,9 @@ def place(
         if not walls[start] and start != goal:
             break
 
+    pose = below(episode, rules.poses) if rules.poses > 1 else 0
     if max_distance < np.inf or len(planes) > TERRAIN:
-        qualifies = _within_reach(planes, rules, goal, max_distance)
+        qualifies = _within_reach(planes, rules, goal, pose, max_distance)
     else:
         qualifies = np.zeros(walls.shape, np.bool_)
         _search(walls, rules, goal, start, qualifies, np.empty((walls.size, 2), np.int16))
@@ -55,15 +56,15 @@ def place(
             return False
         start = divmod(cell, cols)
 
-    planes[GOAL, episode.goal_row, episode.goal_col] = planes[AGENT, episode.row, episode.col] = 0
-    planes[GOAL, goal[0], goal[1]] = planes[AGENT, start[0], start[1]] = 1
-    begin(episode, rules, start, goal)
+    planes[GOAL][as_cell(episode.goal)] = 0
+    planes[GOAL][goal] = 1
+    begin(episode, rules, (pose, start[0], start[1]), goal)
     return True
 
 
 @inline
 def _pick(marks: np.ndarray, rng: Record) -> int:
-    """The index of a random true entry, or −1. ``np.flatnonzero`` would load scipy at start-up."""
+    """The index of a random true entry, or −1."""
     count = 0
     for mark in marks:
         count += mark
@@ -76,16 +77,32 @@ def _pick(marks: np.ndarray, rng: Record) -> int:
 
 
 @kernel
-def _within_reach(planes: np.ndarray, rules: Record, goal: Cell, max_distance: float) -> np.ndarray:
+def _within_reach(
+    planes: np.ndarray, rules: Record, goal: Cell, pose: int, max_distance: float
+) -> np.ndarray:
     """The cells that are near enough, and whose cheapest route pays better than a crash."""
     qualifies = np.ones(planes.shape[1:], np.bool_)
-    budget = (GOAL_REWARD - COLLISION_REWARD) / rules.step_cost - TIE
-    for weigh_terrain, limit in ((False, max_distance + TIE), (True, budget)):
-        if len(planes) > TERRAIN if weigh_terrain else limit < np.inf:
-            distance = distances(planes, rules, goal, weigh_terrain, limit)
-            for cell in np.ndindex(*qualifies.shape):
-                qualifies[cell] &= distance[cell] < np.inf
+    if max_distance < np.inf:
+        _keep_finite(qualifies, distances(planes, rules, goal, False, max_distance + TIE)[pose])
+    if len(planes) > TERRAIN:
+        budget = dearest_route(rules) - TIE
+        _keep_finite(qualifies, distances(planes, rules, goal, True, budget)[pose])
     return qualifies
+
+
+@inline
+def _keep_finite(marks: np.ndarray, distance: np.ndarray) -> None:
+    for cell in np.ndindex(*marks.shape):
+        marks[cell] &= distance[cell] < np.inf
+
+
+@inline
+def joined(walls: np.ndarray, rules: Record, cell: Cell, direction: int) -> bool:
+    """Whether the agent can get straight to its neighbour in a compass direction, in some pose."""
+    if direction % 2 and not rules.diagonals:
+        return False
+    neighbour = cell[0] + OFFSETS[direction, 0], cell[1] + OFFSETS[direction, 1]
+    return not blocked(walls, rules, cell, neighbour)
 
 
 @inline
@@ -107,12 +124,10 @@ def _search(
         heading = _HEADING[np.sign(target[0] - row) + 1, np.sign(target[1] - col) + 1]
         for turn in _TURNS:
             direction = (heading + turn) & 7
-            if direction & (rules.stride - 1) or blocked(walls, rules, row, col, direction):
-                continue
-            to_row, to_col = row + OFFSETS[direction, 0], col + OFFSETS[direction, 1]
-            if not seen[to_row, to_col]:
+            neighbour = row + OFFSETS[direction, 0], col + OFFSETS[direction, 1]
+            if joined(walls, rules, (row, col), direction) and not seen[neighbour]:
                 trail[depth, 0], trail[depth, 1] = row, col
-                row, col, depth = to_row, to_col, depth + 1
+                (row, col), depth = neighbour, depth + 1
                 seen[row, col] = True
                 break
         else:

@@ -1,23 +1,20 @@
 """Drawing tasks: a map of the right split, then a start and a goal."""
 
 import functools
-import inspect
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
 
 from gridnav_env.dynamics.episodes import EPISODE
-from gridnav_env.dynamics.rules import blocked
 from gridnav_env.grid import TERRAIN, WALLS
 from gridnav_env.jit import Kernel, inline, kernel
 from gridnav_env.layouts import LAYOUTS, draw_terrain
 from gridnav_env.randomness import INCREMENT, RNG, Record, mix
 from gridnav_env.settings import Settings
 from gridnav_env.solvers.expert import TIE, distances
-from gridnav_env.tasks.placement import place
+from gridnav_env.tasks.placement import joined, place
 from gridnav_env.tasks.splits import SPLITS, fingerprint, share_of_goals
 
 _ORDER = np.dtype(
@@ -45,13 +42,14 @@ class TaskSource:
     """Draws the tasks that some settings describe.
 
     Attributes:
-        blank: The planes (P, H, W) that every task starts from.
+        blank: The map that every task starts from.
+        goals: The cells that a goal is drawn from, as flat indices.
         split_by_walls: False where there are too few maps, so that goals are split instead.
     """
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.blank = np.zeros(settings.shape, np.int8)
+        self.blank = np.zeros(settings.map_shape, np.int8)
         self.blank[WALLS] = settings.floor_plan
         layout = LAYOUTS[settings.layout]
         self._layout = layout.draw
@@ -70,9 +68,9 @@ class TaskSource:
             max_distance=settings.max_distance or np.inf,
             attempts=settings.how_many(2**25, 50_000, least=250),
         )
-        if settings.map is not None and settings.start and settings.goal:
+        if settings.one_task and settings.motion.poses == 1:
             self._order["attempts"] = 1  # Nothing is left to chance.
-        self._goals = self._possible_goals(floor)
+        self.goals = self._possible_goals(floor)
 
     def _possible_goals(self, floor: np.ndarray | None) -> np.ndarray:
         settings, reach = self.settings, self._order["max_distance"] + TIE
@@ -85,16 +83,17 @@ class TaskSource:
         if not self.split_by_walls:
             goals = share_of_goals(goals, settings.split)
         if settings.start is not None:
-            away = distances(self.blank, settings.rules, settings.start, False, reach).ravel()
+            away = distances(self.blank, settings.rules, settings.start, False, reach)
+            away = away.min(axis=0).ravel()
             goals = goals[(away[goals] > 0) & (away[goals] < np.inf)]
         if len(goals) == 0:
             raise self._no_task()
         return goals
 
-    def draw(self, planes: np.ndarray, episodes: np.ndarray, which: np.ndarray) -> None:
+    def draw(self, maps: np.ndarray, episodes: np.ndarray, which: np.ndarray) -> None:
         """Begins the next task, in place, for each episode that ``which`` (B,) marks."""
-        arguments = self.settings.rules, self._order, self._goals, which
-        if not _drawer(self._layout)(planes, episodes, *arguments):
+        arguments = self.settings.rules, self._order, self.goals, which
+        if not _drawer(self._layout)(maps, episodes, *arguments):
             raise self._no_task()
 
     def _no_task(self) -> ValueError:
@@ -115,38 +114,35 @@ def _survey(layout: Kernel, size: tuple[int, int], density: float) -> tuple[bool
     """Draws sample maps: are there enough to split by walls, and which cells can be goals?"""
     room = Settings(size=size)
     interior, count = ~room.floor_plan, room.how_many(2**17, 512, least=4)
-    planes, episodes = np.zeros((count, *room.shape), np.int8), np.zeros(count, EPISODE)
+    maps, episodes = np.zeros((count, *room.map_shape), np.int8), np.zeros(count, EPISODE)
     episodes["seed"] = np.arange(count)
     anywhere = {"lots": _ALL_LOTS, "start": -1, "goal": -1, "max_distance": np.inf}
     order = _order(generate=True, density=density, attempts=1, **anywhere)
     goals, everyone = np.flatnonzero(interior), np.ones(count, bool)
-    _drawer(layout)(planes, episodes, room.rules, order, goals, everyone)
-    prints = [fingerprint(walls) for walls in planes[:, WALLS]]
+    _drawer(layout)(maps, episodes, room.rules, order, goals, everyone)
+    prints = [fingerprint(walls) for walls in maps[:, WALLS]]
     reached = all(any(low <= one % 100 < high for one in prints) for low, high in SPLITS.values())
     if reached or len(set(prints)) >= max(4, count // 4):
         return True, interior
-    return False, (planes[:, WALLS] == 0).any(axis=0)
+    return False, (maps[:, WALLS] == 0).any(axis=0)
 
 
 @functools.cache
 def _drawer(layout: Kernel) -> Kernel:
     """The drawing kernel, compiled around one layout."""
     register_jitable(layout)
-    source = Path(inspect.getfile(layout))
-    edited = source.stat().st_mtime if source.exists() else 0.0
 
     def draw(
-        planes: np.ndarray,
+        maps: np.ndarray,
         episodes: np.ndarray,
         rules: Record,
         order: Record,
         goals: np.ndarray,
         which: np.ndarray,
     ) -> bool:
-        _ = edited  # Part of the cache's key, for a layout in a file of the user's.
         complete = True
         for index in range(len(episodes)):
-            episode, task, walls = episodes[index], planes[index], planes[index, WALLS]
+            episode, task, walls = episodes[index], maps[index], maps[index, WALLS]
             if not which[index]:
                 continue
             episode.seed += INCREMENT
@@ -169,7 +165,8 @@ def _drawer(layout: Kernel) -> Kernel:
                     break
         return complete
 
-    return kernel(draw)
+    draw.__qualname__ = f"draw_{layout.__name__}"  # So that each has its own files in the cache.
+    return kernel(draw, calls=[layout])
 
 
 @inline
@@ -199,6 +196,7 @@ def _passable(walls: np.ndarray, rules: Record) -> np.ndarray:
     """The free cells that have an open move."""
     passable = np.zeros(walls.shape, np.bool_)
     for row, col in np.ndindex(*walls.shape):
-        for direction in range(0, 0 if walls[row, col] else 8, rules.stride):
-            passable[row, col] |= not blocked(walls, rules, row, col, direction)
+        if not walls[row, col]:
+            for direction in range(8):
+                passable[row, col] |= joined(walls, rules, (row, col), direction)
     return passable

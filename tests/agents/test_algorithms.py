@@ -27,7 +27,7 @@ from agents.algorithms.sarsa import sarsa_loss
 from tests.worlds import CLIFF, ROOM, make, observations
 from train.callbacks import Curriculum
 from train.config import RunConfig
-from train.recipes import build_model
+from train.models import build_model
 
 
 def test_sarsa_update():
@@ -55,12 +55,12 @@ def test_returns_stop_at_an_episodes_end():
 
 
 def test_reinforce_update():
-    log_chances, baseline = (
+    log_probs, baseline = (
         tensor([-1.0, -2.0], requires_grad=True),
         tensor([1.0, 3.0], requires_grad=True),
     )
-    policy_loss(log_chances, tensor([2.0, 1.0]), baseline).backward()
-    assert log_chances.grad.tolist() == [-1, 2] and baseline.grad is None
+    policy_loss(log_probs, tensor([2.0, 1.0]), baseline).backward()
+    assert log_probs.grad.tolist() == [-1, 2] and baseline.grad is None
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_tabular_update(algorithm, terminated, expected):
     here, there = (observations(1, start=(0, col), **world) for col in (0, 1))
     east = np.array([1])
     model._learn(
-        Step(here, east, np.array([1.0]), there, east, np.array([terminated]), np.array([True]))
+        Step(here, east, np.array([1.0]), there, np.array([terminated]), np.array([True]), east)
     )
     assert model.policy.table[0].tolist() == [0, expected, 0, 0]
 
@@ -89,7 +89,7 @@ def test_steps_tell_an_end_from_a_cut_and_hold_the_action_taken_next():
         VINQPolicy, make(size=6, density=0, max_steps=2), seed=0, exploration_final_eps=0.5
     )
     steps = []
-    model._learn = steps.append
+    model._learn = lambda step: steps.append(step) or True
     model.learn(300)
     kinds = set()
     for step, following in itertools.pairwise(steps):
@@ -129,6 +129,7 @@ def test_reinforce_does_not_favour_short_episodes():
     loss = model.loss
     model.loss = lambda batch: batches.append(batch) or loss(batch)
     model.learn(2000)
+    assert len(batches) > 3
     for batch in batches:
         assert (np.abs(batch.returns) > 0.9).sum() == 8  # One end from each env.
         assert batch.observations[:, 2, 2, 2].sum() >= 8  # And each one's start.
@@ -204,3 +205,24 @@ def test_callbacks_save_and_load(algorithm, policy, tmp_path):
 def test_the_wrong_policy_is_refused(algorithm, policy):
     with pytest.raises(ValueError, match="VIN"):
         algorithm(policy, make())
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+@pytest.mark.parametrize(("algorithm", "policy"), [(SARSA, VINQPolicy), (REINFORCE, VINPolicy)])
+def test_short_calls_of_learn_still_update(algorithm, policy, fresh):
+    model = algorithm(policy, GridNavVecEnv(64, size=6), seed=0)
+    before = torch.nn.utils.parameters_to_vector(model.policy.parameters())
+    for _ in range(1 if fresh else 10):
+        model.learn(500, reset_num_timesteps=fresh)
+    assert not torch.equal(before, torch.nn.utils.parameters_to_vector(model.policy.parameters()))
+    assert fresh or model.num_timesteps == 5120
+
+
+def test_learning_in_parts_is_learning_at_once():
+    weights = []
+    for calls in (1, 8):
+        model = REINFORCE(VINPolicy, GridNavVecEnv(8, size=6), n_episodes=2, seed=0)
+        for _ in range(calls):
+            model.learn(640 // calls, reset_num_timesteps=False)
+        weights.append(model.policy.state_dict())
+    torch.testing.assert_close(*weights, rtol=0, atol=0)

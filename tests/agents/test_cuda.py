@@ -1,33 +1,20 @@
 import pytest
 import torch
-from stable_baselines3 import DQN, PPO
+from stable_baselines3 import PPO
 
-from agents import REINFORCE, VINPolicy, VINQPolicy, evaluate, load_agent, save_agent
+from agents import VINPolicy, evaluate, load_agent, save_agent
 from agents.planners import PLANNERS
 from tests.worlds import make, observations
 from train.config import RunConfig
-from train.recipes import RECIPES, build_model
+from train.models import build_model
+from train.recipes import RECIPES
 from train.runs import train
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
-@pytest.mark.parametrize(
-    ("algorithm", "policy"), [(PPO, VINPolicy), (DQN, VINQPolicy), (REINFORCE, VINPolicy)]
-)
-def test_auto_stays_with_the_cpu_kernels(algorithm, policy, monkeypatch, tmp_path):
-    """SB3 is made to believe in a GPU while it builds the model."""
-    options = {"buffer_size": 200} if algorithm is DQN else {}
-    with monkeypatch.context() as patch:
-        patch.setattr(torch.cuda, "is_available", lambda: True)
-        model = algorithm(policy, make(size=6), **options)
-    assert model.learn(120).device.type == model.policy.device.type == "cpu"
-    model.save(tmp_path / "model")
-    assert algorithm.load(tmp_path / "model").policy.device.type == "cpu"
-
-
 @pytest.mark.parametrize("algo", ["ppo", "a2c", "reinforce", "qac", "dqn", "sarsa"])
-def test_a_recipes_auto_stays_on_the_cpu_too(algo, monkeypatch):
+def test_a_recipes_auto_stays_with_the_cpu_kernels(algo, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     assert build_model(RunConfig(algo=algo, env={"size": 6})).device.type == "cpu"
 
@@ -41,9 +28,9 @@ def test_cuda_agrees_with_the_cpu(planner, monkeypatch):
         options = {"policy_kwargs": {"planner": planner}, "seed": 0, "device": device}
         policy = PPO(VINPolicy, make(size=(9, 12)), **options).policy
         assert policy.device.type == device
-        _, log_chances, _ = policy.evaluate_actions(seen.to(device), torch.arange(8, device=device))
-        log_chances.sum().backward()
-        results.append([log_chances.cpu(), policy.network.planner.log_sharpness.grad.cpu()])
+        _, log_probs, _ = policy.evaluate_actions(seen.to(device), torch.arange(8, device=device))
+        log_probs.sum().backward()
+        results.append([log_probs.cpu(), policy.network.planner.log_sharpness.grad.cpu()])
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
 
 

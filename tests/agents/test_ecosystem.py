@@ -69,7 +69,7 @@ def test_sb3s_save_and_load_in_a_new_process(tmp_path, algorithm, policy, option
         algorithm(policy, make(), policy_kwargs={"iterations": 7}, **options),
         observations(20),
     )
-    pretrain(model, 20)
+    pretrain(model, 200)
     model.save(tmp_path / "model")
     np.save(tmp_path / "seen.npy", seen)
     code = (
@@ -80,7 +80,9 @@ def test_sb3s_save_and_load_in_a_new_process(tmp_path, algorithm, policy, option
     )
     (tmp_path / "train.py").write_text("raise SystemExit('agents must not import train')")
     out = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
-    assert out == f"{model.predict(seen, deterministic=True)[0].tolist()}\n3.0\n"
+    epsilon = model.policy.optimizer.param_groups[0]["eps"]
+    assert out == f"{model.predict(seen, deterministic=True)[0].tolist()}\n{epsilon}\n"
+    assert epsilon > 1e-4
     model.policy.save(tmp_path / "policy")
     assert policy.load(tmp_path / "policy").blueprint["iterations"] == 7
 

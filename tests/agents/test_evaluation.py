@@ -5,7 +5,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 
 from agents import GridNavVecEnv, VINPolicy, evaluate, load_agent, plan_route
 from agents.evaluation.scores import Estimate
-from agents.navigation.routes import NoRouteError
+from agents.navigation.routes import NoRouteError, shipped_for
 from tests.gridnav_env.test_maps import MOVINGAI, SCENARIO, write, write_paper_file
 from tests.worlds import NE, ROOM, SE, E, N, W, make
 
@@ -18,7 +18,7 @@ class Script:
 
     def predict(self, observation, state=None, episode_start=None, deterministic=True):
         step = state or 0
-        return np.full(observation.shape[:-3], self.actions[step % len(self.actions)]), step + 1
+        return np.full(np.shape(observation)[:-3], self.actions[step % len(self.actions)]), step + 1
 
 
 @pytest.mark.parametrize(
@@ -120,3 +120,49 @@ def test_a_failed_route_says_whose_fault_it_is():
 def test_an_agent_acts_without_the_solver(monkeypatch):
     monkeypatch.setattr("agents.navigation.routes.shortest", None)
     assert plan_route(ROOM, (0, 0), (2, 4)).length == pytest.approx(2 + 2 * 2**0.5)
+
+
+def test_one_task_is_reported_as_one():
+    task = {"map": ROOM, "start": (0, 0), "goal": (2, 4)}
+    model = PPO(VINPolicy, make(**task))
+    scores = evaluate(model)
+    assert (scores.episodes, scores.tasks, scores.unseen) == (1, 1, False)
+    assert "fixed start and goal: trained on" in str(scores) and " to " not in str(scores)
+    slippery = evaluate("converged", **task, slip=0.3)
+    assert (slippery.episodes, slippery.tasks, slippery.unseen) == (1000, 1, True)
+    assert slippery.success.high - slippery.success.low < 0.07
+
+
+def test_repeated_tasks_are_no_further_evidence():
+    scores = evaluate("converged", map=ROOM, goal=(2, 4))
+    assert (scores.episodes, scores.tasks) == (1000, 17)
+    assert scores.success.low == Estimate.rate(np.ones(17, bool)).low
+
+
+@pytest.mark.parametrize(
+    ("trained", "changes", "unseen"),
+    [
+        ({}, {}, True),
+        ({}, {"split": "train"}, False),
+        ({}, {"map": ROOM}, True),
+        ({"map": ROOM}, {}, True),
+        ({"map": ROOM}, {"split": "train"}, False),
+        ({"map": ROOM}, {"size": 9}, True),
+        ({"map": ROOM, "goal": (2, 4)}, {}, False),
+        ({"map": ROOM, "goal": (2, 4)}, {"goal": (0, 0)}, True),
+        ({"density": 0, "goal": (3, 3)}, {}, False),
+    ],
+)
+def test_scores_say_whether_their_tasks_were_unseen(trained, changes, unseen):
+    assert evaluate(PPO(VINPolicy, make(**trained)), episodes=2, **changes).unseen is unseen
+
+
+@pytest.mark.parametrize(
+    ("rules", "length"),
+    [({}, 4), ({"corner_cutting": True}, 2 * 2**0.5), ({"moves": 4}, 4), ({"moves": "drive"}, 4)],
+)
+def test_the_shipped_agent_is_the_one_for_the_rules(rules, length):
+    route = plan_route([[0, 0, 0], [0, 1, 0]], (1, 0), (1, 2), **rules)
+    assert route.length == pytest.approx(length) and len(set(route.path)) == len(route.path)
+    scores = evaluate(shipped_for(**rules), layout="mixed", size=70, episodes=30)
+    assert scores.shortest == 1

@@ -12,10 +12,12 @@ from agents import (
     VINQPolicy,
     evaluate,
     expert_demonstrations,
+    plan_route,
     pretrain,
+    warm_start,
 )
+from agents.imitation.objectives import imitation_loss
 from agents.imitation.teachers import ExpertTeacher
-from agents.imitation.trainer import imitation_loss
 from agents.planners import PLANNERS
 from gridnav_env.settings import Settings
 from gridnav_env.tasks.splits import split_of
@@ -48,13 +50,77 @@ def test_fine_tuning_beats_a_teacher_who_is_wrong():
     pretrain(model, 600)
     scores = evaluate(model.learn(60_000), episodes=100)
     assert scores.expected_return > (scores.teacher_return + scores.optimal_return) / 2
+    # Diagonals are safer beside walls, but it must not learn a sawtooth for open floor.
+    assert plan_route(np.zeros((9, 40)), (4, 2), (4, 37), model).length == 35
 
 
-def test_the_users_optimiser_settings_stand():
-    model = A2C(VINPolicy, make(size=8), learning_rate=0.002, rms_prop_eps=1e-3, seed=0)
-    pretrain(model, 5)
-    group = model.learn(10).policy.optimizer.param_groups[0]
-    assert (group["lr"], group["eps"]) == (0.002, 1e-3)
+def epsilon(model):
+    return model.policy.optimizer.param_groups[0]["eps"]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "options", "expected"),
+    [
+        (PPO, {}, 3),
+        (A2C, {}, 3),
+        (PPO, {"policy_kwargs": {"optimizer_class": torch.optim.AdamW}}, 3),
+        (PPO, {"policy_kwargs": {"optimizer_kwargs": {"eps": 1e-5}}}, 1e-5),
+        (A2C, {"rms_prop_eps": 1e-3}, 1e-3),
+    ],
+)
+def test_a_right_policy_is_held_unless_the_user_chose_an_epsilon(algorithm, options, expected):
+    model = algorithm(VINPolicy, make(size=8), learning_rate=0.002, seed=0, **options)
+    warm_start(model, "vin")
+    assert epsilon(model) == pytest.approx(expected)
+    assert model.policy.optimizer.param_groups[0]["lr"] == 0.002
+
+
+def test_a_weak_policy_is_not_held():
+    model = PPO(VINPolicy, make(), seed=0)
+    pretrain(model, 10)
+    assert epsilon(model) == pytest.approx(1e-5)
+
+
+def test_stock_a2c_keeps_what_a_shipped_agent_knew():
+    model = A2C(VINPolicy, make(), seed=0)
+    warm_start(model, "vin")
+    assert evaluate(model.learn(3000), episodes=300).success > 0.99
+
+
+def test_a_warm_start_crosses_algorithms_but_not_planners():
+    options = {"policy_kwargs": {"planner": "converged"}, "seed": 0}
+    q = DQN(VINQPolicy, make(size=8), buffer_size=10, **options)
+    warm_start(q, "converged")
+    actor = PPO(VINPolicy, make(size=8), **options)
+    warm_start(actor, q)
+    assert evaluate(actor, episodes=200, deterministic=False).success > 0.97
+    with pytest.raises(ValueError, match=r"policy_kwargs=\{'planner': 'vin'"):
+        warm_start(actor, "vin")
+    with pytest.raises(ValueError, match="moves and terrain"):
+        warm_start(actor, "converged-4")
+    assert evaluate(actor, episodes=50).success == 1
+
+
+def test_a_vin_learns_long_routes_and_keeps_its_k(tmp_path):
+    """Its logits grow large here, which once made the loss's gradient all rounding error."""
+    model = PPO(VINPolicy, make(layout="maze", size=15, moves=4), seed=0)
+    pretrain(model, 1500)
+    model.save(tmp_path / "model")
+    assert evaluate(PPO.load(tmp_path / "model"), episodes=200).success > 0.98
+
+
+def test_the_loss_ignores_an_offset_in_the_logits():
+    logits = (1e7 + torch.tensor([[0.0, 1, 2]])).requires_grad_()
+    imitation_loss(logits, torch.tensor([[True, True, False]])).backward()
+    assert logits.grad.sum().abs() < 1e-6
+
+
+@pytest.mark.parametrize("planner", ["vin", "converged"])
+def test_a_robot_with_a_heading_learns_from_a_file(tmp_path, planner):
+    expert_demonstrations(maps=300, size=8, moves="drive").save(tmp_path / "demos.npz")
+    model = PPO(VINPolicy, make(size=8, moves="drive"), policy_kwargs={"planner": planner}, seed=0)
+    pretrain(model, demonstrations=tmp_path / "demos.npz", epochs=15)
+    assert evaluate(model, episodes=200).shortest > 0.95
 
 
 @pytest.mark.parametrize("planner", PLANNERS)
@@ -89,9 +155,18 @@ def test_the_critic_is_warm():
     assert (q.q_net_target(seen).amax(dim=1) - 0.95).abs().mean() < 0.15
 
 
+def test_the_critic_tells_good_states_from_bad():
+    model = PPO(VINPolicy, make(), policy_kwargs={"planner": "converged"}, seed=0)
+    warm_start(model, "converged")
+    seen = observations(100)
+    lengths = [reference_distances(walls, cell_of(goal))[cell_of(at)] for walls, goal, at in seen]
+    values = model.policy.predict_values(torch.tensor(seen))[:, 0].detach()
+    assert np.corrcoef(values, lengths)[0, 1] < -0.7
+
+
 @pytest.mark.parametrize("planner", ["vin", "converged"])
-def test_lessons_never_hold_a_test_map(planner):
-    teacher = ExpertTeacher(Settings(size=20, split="test"), PLANNERS[planner].schooling, seed=0)
+def test_batches_never_hold_a_test_map(planner):
+    teacher = ExpertTeacher(Settings(size=20, split="test"), PLANNERS[planner].imitation, seed=0)
     assert {split_of(one[0]) for step in range(10) for one in teacher(step, step / 10).maps} == {
         "train"
     }
@@ -107,7 +182,7 @@ def test_expert_demonstrations_are_shortest_routes_on_separate_maps():
     assert (len(data.episode_map), data.held_out.sum()) == (70, 2)
     assert [split_of(one[0]) for one in data.maps] == ["train"] * 8 + ["validation"] * 2
     distances = np.array([reference_distances(walls, cell_of(goal)) for walls, goal in data.maps])
-    np.testing.assert_allclose(data.remaining(), distances.ravel()[data.cells])
+    np.testing.assert_allclose(data.remaining(), distances[data.step_map, *data.positions.T])
     moved = (data.positions + np.array(STEPS)[data.actions])[:-1]
     within = np.diff(np.repeat(np.arange(70), data.episode_length)) == 0
     assert (moved == data.positions[1:])[within].all()
@@ -127,7 +202,7 @@ def test_learning_from_a_file(tmp_path, planner):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "demonstrations format 2.*upgrade gridnav"),
+        ({"format": 3}, "demonstrations format 3.*upgrade gridnav"),
         ({"actions": None}, "actions is missing"),
         ({"actions": [9]}, "actions must hold whole numbers from 0 to 7"),
         ({"actions": [1, 2]}, r"actions must have shape \(1,\)"),

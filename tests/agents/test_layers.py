@@ -1,109 +1,263 @@
+import math
+
 import numpy as np
 import pytest
 import torch
-from torch.nn.functional import pad, unfold
+from scipy.sparse import lil_matrix
+from scipy.sparse.csgraph import dijkstra
+from torch.nn.functional import conv2d
 
-from agents.layers.distance import FixedPoint
-from agents.layers.value_iteration import ValueIteration
-from agents.planners.patches import distinct_patches
+from agents.layers import ValueIteration, advantages, distance, distance_map, lanes, value_iteration
+from gridnav_env.dynamics.motion import MOTIONS
+from tests.worlds import STEPS
 
 SHAPES = [(3, 8, 8), (2, 5, 19), (2, 33, 4), (1, 1, 7), (40, 16, 16)]
+INF = math.inf
 
 
-def value_iteration(shape, rewards=2, channels=10, steps=9):
+def vi_case(shape, rewards=2, channels=10, steps=9, poses=1):
+    """The kernel, its definition and their arguments."""
     torch.manual_seed(0)
-    cells = np.random.default_rng(0).integers(np.prod(shape), size=60)
-    inputs = (
-        torch.randn(*shape, rewards),
-        torch.randn(channels, rewards, 3, 3),
-        torch.randn(channels, 1, 3, 3) / 5,
+    count, rows, cols = shape
+    weights = (
+        torch.randn(count, rewards, rows, cols),
+        torch.randn(poses * channels, rewards, 3, 3),
+        torch.randn(poses * channels, poses, 3, 3) / (5 * poses),
     )
-    return ValueIteration(shape, cells, steps), [one.requires_grad_() for one in inputs]
+    states = torch.randint(math.prod(shape) * poses, (60,))
+    arguments = *(one.requires_grad_() for one in weights), states, steps
+    return torch.ops.gridnav.value_iteration, value_iteration.definition, arguments
 
 
-def fixed_point(shape, moves=8):
+def distance_case(shape, moves=8, weighted=True):
     torch.manual_seed(0)
-    rng = np.random.default_rng(0)
-    kinds, cells = (
-        rng.integers(50, size=shape, dtype=np.int32),
-        rng.integers(np.prod(shape), size=60),
-    )
-    costs = (torch.randn(50, moves + 1).double() + 3 * torch.eye(moves + 1)[-1]).exp()
-    return FixedPoint(kinds, cells), [costs.requires_grad_()]
+    motion = MOTIONS[moves]
+    stopping = 3 * torch.eye(motion.actions + 1)[-1]
+    costs = (torch.randn(50, motion.poses, motion.actions + 1).double() + stopping).exp()
+    ground = torch.rand(shape if weighted else (0, 0, 0)).double() + 0.5
+    kinds = torch.randint(50, shape, dtype=torch.int32)
+    arguments = costs.requires_grad_(), kinds, ground.requires_grad_(weighted)
+    return distance.distances, distance.definition, arguments
 
 
-def assert_kernel_equals_definition(op, inputs):
-    fast, plain = op(*inputs), op.definition(*inputs)
-    assert type(fast.grad_fn).__name__ == "_KernelBackward"
+def advantage_case(shape, moves=8):
+    _, _, (costs, kinds, ground) = distance_case(shape, moves, weighted=False)
+    settled = distance.distances(costs, kinds, ground).detach().requires_grad_()
+    states = torch.randint(settled.numel(), (60,))
+    return advantages.advantages, advantages.definition, (costs, kinds, settled, states)
+
+
+CASES = [vi_case, distance_case, advantage_case]
+
+
+def learned(arguments):
+    return [one for one in arguments if torch.is_tensor(one) and one.requires_grad]
+
+
+def assert_kernel_equals_definition(kernel, definition, arguments):
+    fast, plain = kernel(*arguments), definition(*arguments)
+    assert "gridnav" in type(fast.grad_fn).__name__ and "gridnav" not in str(plain.grad_fn)
     torch.testing.assert_close(fast, plain, rtol=1e-5, atol=1e-5)
     weights = torch.randn_like(fast)
-    for ours, theirs in zip(
-        *(torch.autograd.grad(y, inputs, weights) for y in (fast, plain)), strict=True
-    ):
+    gradients = (torch.autograd.grad(one, learned(arguments), weights) for one in (fast, plain))
+    for ours, theirs in zip(*gradients, strict=True):
         torch.testing.assert_close(ours, theirs, rtol=1e-5, atol=1e-5 * theirs.abs().max().item())
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("sizes", [(1, 10, 9), (3, 5, 1), (2, 18, 4)])
-def test_value_iteration(shape, sizes):
-    assert_kernel_equals_definition(*value_iteration(shape, *sizes))
+@pytest.mark.parametrize("sizes", [(1, 10, 9), (3, 5, 1), (2, 18, 4), (2, 3, 5, 4)])
+def test_value_iteration_kernel(shape, sizes):
+    assert_kernel_equals_definition(*vi_case(shape, *sizes))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("moves", [4, 8])
-def test_fixed_point(shape, moves):
-    assert_kernel_equals_definition(*fixed_point(shape, moves))
+@pytest.mark.parametrize("moves", MOTIONS)
+def test_distance_kernels(shape, moves):
+    for weighted in (False, True):
+        assert_kernel_equals_definition(*distance_case(shape, moves, weighted))
+    assert_kernel_equals_definition(*advantage_case(shape, moves))
 
 
-def test_value_iteration_by_hand():
-    """One channel looks east, and halves what it finds there."""
-    on_reward, on_value = torch.zeros(2, 1, 1, 3, 3)
-    on_reward[0, 0, 1, 1], on_value[0, 0, 1, 2] = 1, 0.5
-    reward = torch.tensor([0.0, 0, 0, 8]).view(1, 1, 4, 1)
-    assert ValueIteration((1, 1, 4), np.arange(4), 2)(reward, on_reward, on_value)[
-        :, 0
-    ].tolist() == [0, 2, 4, 8]
-
-
-def test_fixed_point_by_hand():
-    costs = torch.tensor([[2, 2, 2, 2, 100], [2, 2, 2, 2, 1]], dtype=torch.float64)
-    result = FixedPoint(np.array([[[0, 0, 1]]], np.int32), np.arange(3))(costs)
-    assert result[:, -1].tolist() == [5, 3, 1]
-    assert result[1, [1, 3]].tolist() == [0, 4]
-
-
-@pytest.mark.parametrize("build", [value_iteration, fixed_point])
-def test_second_derivatives(build):
-    op, inputs = build((2, 5, 6))
+@pytest.mark.parametrize("case", CASES)
+def test_second_derivatives(case):
+    kernel, definition, arguments = case((2, 5, 6))
+    weights = learned(arguments)[0]
 
     def curvature(function):
-        (slope,) = torch.autograd.grad(
-            function(*inputs).tanh().square().sum(), inputs[-1], create_graph=True
-        )
-        return torch.autograd.grad(slope.square().sum(), inputs[-1])[0]
+        loss = (function(*arguments) / 4).tanh().square().sum()
+        (slope,) = torch.autograd.grad(loss, weights, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), weights)[0]
 
-    assert curvature(op).abs().max() > 0
-    torch.testing.assert_close(curvature(op), curvature(op.definition), rtol=1e-3, atol=1e-3)
+    assert curvature(kernel).abs().max() > 0
+    torch.testing.assert_close(curvature(kernel), curvature(definition), rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("build", [value_iteration, fixed_point])
-def test_threads_change_no_bit(build):
+@pytest.mark.parametrize("case", CASES[:2])
+def test_threads_change_no_bit(case):
     before, results = torch.get_num_threads(), []
     for threads in (1, 2):
         torch.set_num_threads(threads)
-        op, inputs = build((40, 16, 16))
-        output = op(*inputs)
-        results.append([output, *torch.autograd.grad(output.sum(), inputs)])
+        kernel, _, arguments = case((40, 16, 16))
+        output = kernel(*arguments)
+        results.append([output, *torch.autograd.grad(output.sum(), learned(arguments))])
         assert torch.get_num_threads() == threads
     torch.set_num_threads(before)
     assert all(map(torch.equal, *results))
 
 
-@pytest.mark.parametrize("planes", [2, 4, 7])
-def test_patches_are_those_of_a_convolution(planes):
-    maps = (np.random.default_rng(0).random((3, planes, 9, 14)) < 0.1).astype(np.int8)
-    patches, kinds = distinct_patches(maps)
-    padded = pad(torch.tensor(maps).float(), (1, 1, 1, 1))
-    padded[:, 0, [0, -1]] = padded[:, 0, :, [0, -1]] = 1
-    assert np.array_equal(patches[kinds].reshape(3, 9 * 14, -1), unfold(padded, 3).transpose(1, 2))
-    assert len(np.unique(patches, axis=0)) == len(patches)
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [("value_iteration", vi_case), ("distances", distance_case), ("advantages", advantage_case)],
+)
+def test_opcheck(name, case):
+    results = torch.library.opcheck(getattr(torch.ops.gridnav, name).default, case((2, 5, 6))[2])
+    assert set(results.values()) == {"SUCCESS"}
+
+
+def test_value_iteration_by_hand():
+    """One channel looks east, and halves what it finds there."""
+    layer = ValueIteration(channels=1, iterations=2).requires_grad_(False)
+    layer.reward_kernels.zero_()[0, 0, 1, 1] = 1
+    layer.value_kernels.zero_()[0, 0, 1, 2] = 0.5
+    assert layer(torch.tensor([[[[0.0, 0, 0, 8]]]])).tolist() == [[[[0, 2, 4, 8]]]]
+
+
+def test_value_iteration_is_the_papers_loop_in_any_precision():
+    layer, reward = ValueIteration(2, 6, 5), torch.randn(3, 2, 4, 7)
+    q = immediate = conv2d(reward, layer.reward_kernels, padding=1)
+    for _ in range(5):
+        q = immediate + conv2d(q.amax(dim=1, keepdim=True), layer.value_kernels, padding=1)
+    torch.testing.assert_close(layer(reward), q)
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(layer(reward.bfloat16()), q, rtol=0.02, atol=0.02)
+    assert torch.autograd.gradcheck(layer.double(), reward[:1].double().requires_grad_())
+
+
+def test_a_long_run_in_stints_gives_the_same_bits(monkeypatch):
+    """Between stints Python can act on Ctrl-C."""
+    kernel, _, arguments = vi_case((2, 9, 20), steps=30, poses=4)
+    whole, calls, share_out = kernel(*arguments), [], value_iteration.share_out
+    monkeypatch.setattr(value_iteration, "_LONGEST_CALL", 0)
+    monkeypatch.setattr(value_iteration, "share_out", lambda *a: calls.append(share_out(*a)))
+    assert torch.equal(kernel(*arguments), whole) and len(calls) == 4
+
+
+def test_without_its_vector_operations_it_falls_back_on_the_definition(monkeypatch):
+    layer, reward = ValueIteration(), torch.randn(1, 1, 5, 5)
+    fast = layer(reward)
+    monkeypatch.setattr(lanes, "try_out", None)
+    monkeypatch.setattr(value_iteration, "_load_kernels", value_iteration._load_kernels.__wrapped__)
+    with pytest.warns(UserWarning, match="plain torch"):
+        torch.testing.assert_close(layer(reward), fast)
+
+
+def random_costs(per_move, moves, seed=0):
+    rng = np.random.default_rng(seed)
+    costs = rng.uniform(0.1, 5, (3, moves, 7, 9) if per_move else (3, 7, 9))
+    costs[rng.random(costs.shape) < (0.6 if per_move else 0.4)] = INF
+    goal = np.zeros((3, 7, 9), bool)
+    goal[0, 3, 4] = goal[1, 0, 0] = goal[1, 6, 5] = True
+    return torch.tensor(costs), torch.tensor(goal)
+
+
+def scipy_distances(costs, goal, moves, diagonal_cost):
+    index, graph = np.arange(goal.size).reshape(goal.shape), lil_matrix((goal.size, goal.size))
+    for row, col in np.ndindex(goal.shape):
+        for action, (down, right) in enumerate(STEPS[:: 8 // moves]):
+            if 0 <= row + down < goal.shape[0] and 0 <= col + right < goal.shape[1]:
+                to, length = (row + down, col + right), diagonal_cost if down and right else 1
+                cost = costs[action, row, col] if costs.ndim == 3 else costs[to] * length
+                graph[index[to], index[row, col]] = cost if cost < INF else 0
+    return dijkstra(graph.tocsr(), indices=index[goal], min_only=True).reshape(goal.shape)
+
+
+@pytest.mark.parametrize("per_move", [False, True])
+@pytest.mark.parametrize(("moves", "diagonal_cost"), [(4, 2), (8, 2**0.5), (8, 1)])
+def test_distance_map_equals_scipy(per_move, moves, diagonal_cost):
+    costs, goal = random_costs(per_move, moves)
+    found = distance_map(costs.requires_grad_(), goal, moves, diagonal_cost)
+    for index in range(2):
+        arrays = costs[index].detach().numpy(), goal[index].numpy()
+        expected = scipy_distances(*arrays, moves, diagonal_cost)
+        np.testing.assert_allclose(found[index].detach(), expected)
+    assert found[2].isinf().all()
+    found.square().sum().backward()
+    assert costs.grad.isfinite().all() and not costs.grad[costs.isinf()].any()
+
+
+def test_the_gradient_is_the_route():
+    costs = torch.tensor([[[1, 1, 1], [9, INF, 1], [9, 9, 2.0]]], requires_grad=True)
+    goal = torch.tensor([[[0, 0, 0], [0, 0, 0], [0, 0, 1]]]).bool()
+    length = distance_map(costs, goal, diagonal_cost=1.5)[0, 0, 0]
+    length.backward()
+    assert length.dtype == torch.float32 and length == 1 + 1.5 + 2
+    assert costs.grad[0].tolist() == [[0, 1, 0], [0, 0, 1.5], [0, 0, 1]]
+
+
+@pytest.mark.parametrize("per_move", [False, True])
+def test_distance_map_passes_gradcheck(per_move):
+    costs, goal = (one[:1, ..., 2:6, 3:7] for one in random_costs(per_move, 8))
+    blocked = costs.isinf()
+
+    def finite_distances(free):
+        return distance_map(free.masked_fill(blocked, INF), goal).nan_to_num(posinf=0)
+
+    free = costs.masked_fill(blocked, 1).requires_grad_()
+    assert torch.autograd.gradcheck(finite_distances, free)
+    assert torch.autograd.gradgradcheck(
+        lambda x: finite_distances(x).square(), free, fast_mode=True
+    )
+
+
+def test_free_moves_make_no_loop():
+    costs, goal = torch.zeros(1, 4, 4, requires_grad=True), torch.eye(4)[None, :1].bool()
+    found = distance_map(costs, torch.cat([goal, torch.zeros(1, 3, 4).bool()], dim=1), moves=4)
+    found[0, 3, 3].backward()
+    assert not found.any() and costs.grad.max() == 1 and costs.grad.sum() >= 6
+
+
+@pytest.mark.parametrize(
+    ("costs", "options", "message"),
+    [
+        (torch.full((1, 2, 2), math.nan), {}, "negative or NaN"),
+        (-torch.ones(1, 8, 2, 2), {}, "negative or NaN"),
+        (torch.ones(1, 4, 2, 2), {}, r"or \(1, 8, 2, 2\) for 8 moves"),
+        (torch.ones(1, 2, 2), {"moves": 6}, "moves must be"),
+        (torch.ones(1, 2, 2), {"diagonal_cost": 0}, "diagonal_cost must be"),
+    ],
+)
+def test_bad_costs_are_refused(costs, options, message):
+    with pytest.raises(ValueError, match=message):
+        distance_map(costs, torch.ones(1, 2, 2).bool(), **options)
+
+
+class Both(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder, self.layer = torch.nn.Conv2d(3, 1, 1), ValueIteration(iterations=4)
+
+    def forward(self, picture, goal):
+        costs = self.encoder(picture).exp()
+        return distance_map(costs[:, 0], goal) + self.layer(costs).mean(dim=1)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+def test_compiling_tracing_and_autocast_are_faithful():
+    torch.manual_seed(0)
+    net, goal = Both(), torch.rand(2, 5, 6) < 0.2
+    first, second = torch.randn(2, 2, 3, 5, 6)
+    expected = net(second, goal)
+    compiled = torch.compile(net, fullgraph=True, backend="aot_eager")
+    for twin in (compiled, torch.jit.trace(net, (first, goal))):
+        found = twin(second, goal)
+        torch.testing.assert_close(found, expected)
+        torch.testing.assert_close(
+            *(
+                torch.autograd.grad(one.sum(), net.encoder.weight, retain_graph=True)
+                for one in (found, expected)
+            )
+        )
+    with torch.autocast("cpu"):
+        rough = net(second, goal)
+    rough.sum().backward()
+    torch.testing.assert_close(rough, expected, rtol=0.05, atol=0.05)

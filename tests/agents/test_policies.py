@@ -5,10 +5,15 @@ import numpy as np
 import pytest
 import torch
 from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch.nn.functional import pad, unfold
 
-from agents import VINPolicy, VINQPolicy, evaluate, load_agent
+from agents import SARSA, VINPolicy, VINQPolicy, evaluate, load_agent, pretrain, save_agent
 from agents.planners import PLANNERS
+from agents.planners.encoders import PatchEncoder
 from tests.worlds import ROOM, STEPS, cell_of, make, observations, target
+from train.config import RunConfig
+from train.models import build_model
 
 
 def policy_for(planner="vin", env=None, **options):
@@ -22,20 +27,22 @@ def shaken(policy):
     return policy
 
 
-@pytest.mark.parametrize("moves", [4, 8])
+@pytest.mark.parametrize("moves", [4, 8, "drive"])
 @pytest.mark.parametrize("planner", PLANNERS)
 def test_every_path_through_the_policy_agrees(planner, moves):
     policy = shaken(policy_for(planner, make(size=(8, 11), moves=moves, terrain=(2,))))
-    seen = torch.tensor(observations(6, size=(8, 11), terrain=(2,))[[0, 1, 0, 2, 3, 4, 5]])
+    seen = torch.tensor(
+        observations(6, size=(8, 11), moves=moves, terrain=(2,))[[0, 1, 0, 2, 3, 4, 5]]
+    )
     with torch.no_grad():
-        actions, values, log_chances = policy(seen, deterministic=True)
+        actions, values, log_probs = policy(seen, deterministic=True)
     again, evaluated, entropy = policy.evaluate_actions(seen, actions)
     distribution = policy.get_distribution(seen)
     pairs = [
         (values, again),
         (values, policy.predict_values(seen)),
-        (log_chances, evaluated),
-        (log_chances, distribution.log_prob(actions)),
+        (log_probs, evaluated),
+        (log_probs, distribution.log_prob(actions)),
         (entropy, distribution.entropy()),
     ]
     for first, second in pairs:
@@ -94,9 +101,9 @@ def test_plans_are_made_once_and_never_stale():
 def test_a_map_plans_the_same_in_any_batch():
     policy, framed = shaken(policy_for()), observations(1, size=(4, 5), density=0)
     batch = np.concatenate([framed, observations(1, map=ROOM)])
-    together = policy.network.plan(batch)
+    together = policy.network.plan(batch)[0]
     torch.testing.assert_close(
-        together, torch.cat([policy.network.plan(one[None]) for one in batch])
+        together, torch.cat([policy.network.plan(one[None])[0] for one in batch])
     )
 
 
@@ -150,11 +157,10 @@ def test_the_shipped_converged_agent_opens_exactly_the_legal_moves():
         walls = (bits >> np.arange(9) & 1).reshape(3, 3)
         if not walls[1, 1]:
             room = np.pad(walls, ((0, 0), (0, 4)))
-            costs, _, kinds = planner._costs(
-                np.stack([room, np.zeros_like(room)])[None].astype(np.int8)
-            )
+            features = planner.encoder(torch.tensor(np.array([[room, 0 * room]]), dtype=torch.int8))
+            costs = planner.costs(features)[0][features.kinds[0, 1, 1], 0, :-1]
             legal = [target(room, (1, 1), step, False) is not None for step in STEPS]
-            assert (costs[kinds[0, 1, 1], :8] < 2).tolist() == legal
+            assert (costs < 2).tolist() == legal
 
 
 def test_the_shipped_vin_needs_no_border():
@@ -164,3 +170,143 @@ def test_the_shipped_vin_needs_no_border():
 
 def test_an_untrained_converged_planner_fails():
     assert evaluate(policy_for("converged", make()), episodes=300).success < 0.2
+
+
+@pytest.mark.parametrize("planes", [2, 4, 7, 9])
+def test_patches_are_those_of_a_convolution(planes):
+    maps = (torch.rand(3, planes, 9, 14) < 0.1).to(torch.int8)
+    padded = pad(maps.float(), (1, 1, 1, 1))
+    padded[:, 0, [0, -1]] = padded[:, 0, :, [0, -1]] = 1
+    binary, floats = PatchEncoder(planes)(maps), PatchEncoder(planes)(maps.float())
+    for features in (binary, floats):
+        assert torch.equal(features.spread(features.rows).flatten(2).float(), unfold(padded, 3))
+    assert planes > 7 or len(binary.rows.unique(dim=0)) == len(binary.rows)
+
+
+def test_plans_follow_new_weights_and_a_new_k():
+    policy, seen = load_agent("vin").policy, observations(200)
+    right = policy.predict(seen, deterministic=True)[0]
+    policy.network.planner.iterations = 1
+    assert (policy.predict(seen, deterministic=True)[0] != right).mean() > 0.2
+    policy.network.planner.iterations = None
+    assert (policy.predict(seen, deterministic=True)[0] == right).all()
+    other = shaken(policy_for(env=make()))
+    policy.load_state_dict(other.state_dict(), assign=True)
+    assert (
+        policy.predict(seen, deterministic=True)[0] == other.predict(seen, None, None, True)[0]
+    ).all()
+
+
+class Colours(BaseFeaturesExtractor):
+    def __init__(self, observation_space, features_dim=8, dropout=0.0):
+        super().__init__(observation_space, features_dim)
+        convolution = torch.nn.Conv2d(observation_space.shape[0], features_dim, 3, padding=1)
+        self.layers = torch.nn.Sequential(convolution, torch.nn.Dropout(dropout), torch.nn.ReLU())
+
+    def forward(self, observations):
+        return self.layers(observations)
+
+
+@pytest.mark.parametrize("planner", ["vin", "converged"])
+def test_an_encoder_of_ones_own_learns_and_is_stored(tmp_path, planner):
+    options = {
+        "features_extractor_class": Colours,
+        "features_extractor_kwargs": {"features_dim": 24},
+    }
+    model = PPO(VINPolicy, make(size=8), policy_kwargs=options | {"planner": planner}, seed=0)
+    pretrain(model, 500)
+    scores = evaluate(model.learn(64), episodes=100)
+    assert scores.success > 0.9
+    model.save(tmp_path / "model")
+    assert evaluate(PPO.load(tmp_path / "model"), episodes=100) == scores
+    path = save_agent(model, tmp_path)
+    assert evaluate(load_agent(path, features_extractor_class=Colours), episodes=100) == scores
+    with pytest.raises(ValueError, match="features_extractor_class=Colours"):
+        load_agent(path)
+
+
+@pytest.mark.parametrize(("algorithm", "kind"), [(PPO, VINPolicy), (SARSA, VINQPolicy)])
+def test_dropout_is_on_for_updates_and_off_for_acting(algorithm, kind):
+    options = {"features_extractor_class": Colours, "features_extractor_kwargs": {"dropout": 0.5}}
+    model, modes = algorithm(kind, make(size=6), policy_kwargs=options, n_steps=64, seed=0), set()
+    model.policy.network.planner.encoder.extractor.layers[1].register_forward_hook(
+        lambda layer, *_: modes.add((torch.is_grad_enabled(), layer.training))
+    )
+    pretrain(model, 2)
+    model.learn(64)
+    assert (True, True) in modes and (True, False) not in modes
+    modes.clear()
+    evaluate(model, episodes=5), model.policy.train().predict(observations(1, size=6))
+    assert modes == {(False, False)}
+
+
+def spoiled(plane, value, moves=8):
+    seen = observations(2, size=(8, 11), moves=moves)
+    seen[1, plane] = value
+    return seen
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn", "recurrent", "tabular-q", "model"])
+@pytest.mark.parametrize(
+    ("seen", "message"),
+    [
+        (spoiled(2, 0), "exactly one agent"),
+        (spoiled(2, np.eye(8, 11)), "exactly one agent"),
+        (spoiled(0, 2), "only 0 and 1"),
+        (spoiled(0, -1), "only 0 and 1"),
+        (spoiled(0, 1) * np.nan, "finite"),
+    ],
+)
+def test_predict_refuses_what_is_no_observation(algo, seen, message):
+    model = build_model(RunConfig(algo=algo, env={"map": np.zeros((8, 11)), "goal": (0, 0)}))
+    with pytest.raises(ValueError, match=message):
+        model.policy.predict(seen)
+
+
+def test_predict_needs_one_pose():
+    with pytest.raises(ValueError, match="exactly one of its pose planes"):
+        load_agent("converged-drive").predict(spoiled(slice(3, None), 0, "drive"))
+
+
+@pytest.mark.parametrize("name", ["vin", "converged", "converged-drive"])
+def test_float_planes_are_planned_on_with_gradients(name):
+    agent = load_agent(name)
+    binary = observations(5, moves=agent.settings.moves)
+    floats = torch.tensor(binary).float().requires_grad_()
+    logits, values = agent.policy.network(floats)
+    for ours, theirs in zip((logits, values), agent.policy.network(binary), strict=True):
+        torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-3)
+    logits.log_softmax(dim=1)[:, 0].sum().backward()
+    assert floats.grad.isfinite().all() and floats.grad[:, 0].abs().sum() > 0
+    faint = binary.astype(np.float32)
+    faint[:, 0] += 1e-4 * (1 - faint[:, 0])  # Which is not "nonzero, and so a wall".
+    chances = agent.policy.network(faint)[0].softmax(dim=1)
+    assert (chances * (logits > logits.amax(1, keepdim=True) - 2)).sum(dim=1).min() > 0.8
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", ["vin", "converged"])
+def test_a_traced_or_compiled_policy_is_faithful(name):
+    class Greedy(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.policy = shaken(load_agent(name).policy)
+
+        def forward(self, seen):
+            return self.policy(seen, deterministic=True)
+
+    greedy, (first, second) = Greedy(), torch.tensor(observations(40)).float().chunk(2)
+    second[:5, 0, 0] = 0
+    compiled = torch.compile(greedy, fullgraph=True, backend="aot_eager")
+    expected = greedy(second)
+    assert len(expected[0].unique()) > 3
+    for twin in (torch.jit.trace(greedy, first), compiled):
+        torch.testing.assert_close(twin(second)[1:], expected[1:], rtol=1e-2, atol=1e-2)
+        assert (twin(second)[0] == expected[0]).float().mean() >= 0.9  # Equal moves may swap.
+    with pytest.raises(ValueError, match="trace the policy"):
+        torch.jit.trace(lambda seen: torch.as_tensor(greedy.policy.predict(seen)[0]), first)
+
+
+def test_a_gpu_is_said_to_be_slower():
+    with pytest.warns(UserWarning, match="CPU kernel is faster"):
+        policy_for().to("meta")

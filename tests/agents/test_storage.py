@@ -3,17 +3,32 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
-from stable_baselines3 import PPO
+from sb3_contrib import RecurrentPPO
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import SubprocVecEnv
 
-from agents import Demonstrations, VINPolicy, evaluate, load_agent, save_agent
+from agents import (
+    Agent,
+    Demonstrations,
+    QActorCritic,
+    TabularQLearning,
+    VINPolicy,
+    evaluate,
+    load_agent,
+    pretrain,
+    save_agent,
+    warm_start,
+)
 from agents.planners import PLANNERS
 from agents.storage.agent_files import read_tensors, write_tensors
 from tests.worlds import ROOM, make, observations
 from train.config import RunConfig
 from train.folder import read_config
-from train.recipes import build_model
+from train.models import build_model
 from train.runs import train
 
 FIXTURES = Path(__file__).parents[1] / "formats"
@@ -28,6 +43,7 @@ WORLD = {"map": ROOM, "goal": (2, 4), "moves": 4, "slip": 0.1}
         ("vin", "qac"),
         (None, "recurrent"),
         (None, "tabular-q"),
+        (None, "model"),
     ],
 )
 def test_an_agent_comes_back_whole(tmp_path, planner, algo):
@@ -76,7 +92,7 @@ def test_a_full_disk_leaves_the_last_file_whole(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "agent format 2.*upgrade gridnav"),
+        ({"format": 3}, "agent format 3.*upgrade gridnav"),
         ({"policy": "os.system"}, "policy must be one of"),
         ({"options": {"hidden": 10**9}}, "hidden must be"),
         ({"options": {"hidden": 3}}, "size mismatch"),
@@ -117,3 +133,93 @@ def test_run_format_1_resumes(tmp_path):
         .read_text()
         .startswith((FIXTURES / "run-1/metrics.csv").read_text())
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "algorithm", "expected"),
+    [
+        ("sb3-ppo.zip", PPO, 0.8241519769259645),
+        ("sb3-dqn.zip", DQN, 0.2744),
+        ("sb3-qac.zip", QActorCritic, 0.9669389826944734),
+        ("sb3-recurrent.zip", RecurrentPPO, 0.6624715728752537),
+        ("sb3-table.zip", TabularQLearning, 0.97656913421349),
+        ("agent-1-stay.safetensors", None, 0.8241519769259645),
+        ("agent-1-gppn.safetensors", None, 0.8390975613382361),
+        ("agent-1-fcn.safetensors", None, 0.6394531962568465),
+        ("agent-1-cnn.safetensors", None, 0.6604561399819988),
+    ],
+)
+def test_what_the_first_release_stored_scores_as_it_did(name, algorithm, expected):
+    """The PPO and the "stay" agent learned when a bump still cost 1."""
+    stored = algorithm.load(FIXTURES / name) if algorithm else load_agent(FIXTURES / name)
+    assert evaluate(stored, episodes=100).episode_return == pytest.approx(expected, abs=2e-3)
+    if algorithm:
+        env = make(**Agent.of(stored).settings.arguments())
+        assert algorithm.load(FIXTURES / name, env).learn(64).num_timesteps >= 64
+
+
+def test_a_stored_bump_goes_with_its_rule():
+    agent = load_agent(FIXTURES / "agent-1-stay.safetensors")
+    assert agent.world().rules["collision_reward"] == -1
+    assert load_agent("vin").world(on_collision="stay").rules["collision_reward"] == 0
+
+
+@pytest.mark.parametrize("through", ["set_env", "load"])
+def test_a_zip_holds_the_rules_of_the_models_present_env(tmp_path, through):
+    first, slippery = make(size=8), make(size=8, slip=0.4)
+    model, bystander = PPO(VINPolicy, first), PPO(VINPolicy, first)
+    warm_start(model, "vin")
+    if through == "load":
+        model.save(tmp_path / "model")
+        model = PPO.load(tmp_path / "model", env=slippery)
+    else:
+        model.set_env(slippery)
+    model.save(tmp_path / "model")
+    PPO.load(tmp_path / "model").save(tmp_path / "again")
+    loaded = PPO.load(tmp_path / "again")
+    assert evaluate(loaded, episodes=200) == evaluate("vin", episodes=200, size=8, slip=0.4)
+    assert load_agent(save_agent(loaded, tmp_path)).settings.slip == 0.4
+    bystander.save(tmp_path / "model")
+    assert Agent.of(PPO.load(tmp_path / "model")).settings.slip == 0
+
+
+def test_a_model_is_saved_after_its_workers_are_closed(tmp_path):
+    options = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
+    model = PPO(VINPolicy, make_vec_env("GridNav-v0", 1, env_kwargs={"slip": 0.1}, **options))
+    model.get_env().close()
+    model.save(tmp_path / "model")
+    assert Agent.of(PPO.load(tmp_path / "model")).settings.slip == 0.1
+
+
+def test_an_agent_opens_under_any_name_and_spares_a_zip(tmp_path):
+    assert load_agent(save_agent("vin", tmp_path / "a.zip")).policy.blueprint["planner"] == "vin"
+    PPO(VINPolicy, make()).save(tmp_path / "a.zip")
+    with pytest.raises(FileExistsError, match="zip file"):
+        save_agent("vin", tmp_path / "a.zip")
+
+
+def test_a_changed_k_is_saved(tmp_path):
+    agent = load_agent("vin")
+    agent.policy.network.planner.iterations = 3
+    assert load_agent(save_agent(agent, tmp_path)).policy.network.planner.iterations == 3
+
+
+@pytest.mark.parametrize(("moves", "size"), [(8, 11), ("drive", (6, 7))])
+def test_onnx_makes_the_same_moves(gridnav, tmp_path, moves, size):
+    source = "vin"
+    if moves == "drive":
+        model = PPO(VINPolicy, make(size=7, moves=moves), seed=0)
+        pretrain(model, 100)
+        source = save_agent(model, tmp_path / "mine")
+    assert gridnav("export", source, "--size", *np.ravel(size), "--out", "a.onnx")[0] == 0
+    assert str(Path(__file__).parents[2]).encode() not in (tmp_path / "a.onnx").read_bytes()
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    seen = observations(50, size=size, moves=moves)
+    seen[::2, 0, 0] = 0  # Half of the maps have no border.
+    for batch in (seen, seen[:1]):
+        (logits,) = session.run(None, {"observations": batch.astype(np.float32)})
+        theirs = load_agent(source).policy.network(batch)[0].detach().numpy()
+        np.testing.assert_allclose(logits, theirs, rtol=1e-3, atol=1e-3)
+        best = theirs[np.arange(len(batch)), logits.argmax(axis=1)]
+        np.testing.assert_allclose(best, theirs.max(axis=1), atol=1e-4)  # Equal moves may swap.
+    assert "only a VIN" in gridnav("export", "converged", "--out", "b.onnx")[2]

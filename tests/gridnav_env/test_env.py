@@ -23,6 +23,7 @@ ROOT2 = math.sqrt(2)
         {"size": (7, 12), "layout": "mixed", "moves": 4, "on_collision": "stay"},
         {"slip": 0.2, "terrain": (3.0, 8.0), "shaping": True},
         {"map": ROOM},
+        {"moves": "drive", "terrain": (2,)},
     ],
 )
 def test_checkers_are_silent(settings):
@@ -52,7 +53,9 @@ def test_observation_holds_walls_goal_and_agent():
         ({}, (0, 0), N, (0, 0), -1.01, False),
         ({}, (1, 0), NE, (1, 0), -1 - 0.01 * ROOT2, False),
         ({"corner_cutting": True}, (1, 0), NE, (0, 1), -0.01 * ROOT2, None),
-        ({"on_collision": "stay"}, (0, 0), W, (0, 0), -1.01, None),
+        ({"on_collision": "stay"}, (0, 0), W, (0, 0), -0.01, None),
+        ({"on_collision": "stay", "collision_reward": -0.5}, (0, 0), W, (0, 0), -0.51, None),
+        ({"collision_reward": -3}, (0, 0), W, (0, 0), -3.01, False),
         ({"moves": 4}, (0, 0), 2, (1, 0), -0.01, None),
     ],
 )
@@ -208,7 +211,7 @@ def test_action_masks():
     ("settings", "message"),
     [
         ({"layout": "cave"}, "layout must be one of 'obstacles', 'scatter'"),
-        ({"moves": 6}, "moves must be one of 4, 8"),
+        ({"moves": 6}, "moves must be one of 8, 4, 'drive'"),
         ({"size": 2}, "size must be a whole number from 3"),
         ({"size": 16.5}, "size must be"),
         ({"size": 10**6}, "size must be"),

@@ -13,7 +13,7 @@ from scipy.io import savemat
 from gridnav_env.maps import read_map
 from gridnav_env.maps.task_files import read_tasks
 from gridnav_env.maps.world import WorldFrame, inflate
-from tests.worlds import ROOM, cell_of, make
+from tests.worlds import AWKWARD, ROOM, cell_of, drawn, make, reference_distances
 
 TEXT = "S....\n.#...\n....G\n...#.\n"
 MOVINGAI = "type octile\nheight 4\nwidth 5\nmap\n.G...\n.@.S.\n.....\n...T."
@@ -85,7 +85,8 @@ def test_npy(tmp_path, array):
     ("edit", "walls"),
     [
         (("", ""), [1, 1, 1, 0, 1]),
-        (("0.196", "0.25"), [1, 1, 0, 0, 1]),
+        (("0.196", "0.25"), [1, 1, 1, 0, 1]),
+        (("0.196", "0.62"), [1, 0, 1, 0, 1]),
         (("negate: 0", "negate: true"), [0, 1, 1, 1, 1]),
         (("negate: 0", "negate: 0\nmode: scale"), [1, 1, 1, 0, 1]),
         (("negate: 0", "negate: 0\nmode: raw"), [0, 1, 1, 1, 1]),
@@ -132,7 +133,8 @@ def png_that_claims(side):
     [
         ("a.txt", "...\n\n..\n", "line 3 has 2 cells; every row must have 3"),
         ("a.txt", "...\n.x.\n", "line 2, column 2: unknown character 'x'"),
-        ("a.txt", "S..\n.S.\n", "line 2 has a second S"),
+        ("a.csv", "x,y\n0,1\n", "line 1, column 1: unknown character 'x'"),
+        ("a.csv", "map 1,\n0,1\n", "line 1, cell 1: .*remove any title"),
         ("a.txt", "", "is empty"),
         ("a.txt", "\n \n", "no rows"),
         ("a.txt", "." * 9000, "past the limits"),
@@ -173,7 +175,7 @@ def test_pickles_are_not_loaded(tmp_path):
     [
         (("version 1", "version 2"), "line 1: expected 'version 1'"),
         (("\t4.82842712", ""), "line 2: expected bucket"),
-        (("0\t0\t4", "1\t1\t4"), r"line 2: start \(1, 1\) is on a wall"),
+        (("0\t0\t4", "1\t1\t4"), "no task; 1 lines stand on a wall"),
         (("5\t4", "6\t4"), "line 2: the task is for a 4x6 map"),
         (("room", "hall"), "hall.map is not beside it"),
     ],
@@ -195,7 +197,9 @@ def write_paper_file(path, walls, route, compress=True):
 def test_the_papers_files(tmp_path):
     walls = np.zeros((4, 4), bool)
     walls[0, 1] = True
-    tasks, rules = read_tasks(write_paper_file(tmp_path / "a.mat", walls, [(0, 0), (1, 1), (1, 2)]))
+    tasks, rules, _ = read_tasks(
+        write_paper_file(tmp_path / "a.mat", walls, [(0, 0), (1, 1), (1, 2)])
+    )
     assert (tasks[0].walls == walls).all() and rules["corner_cutting"]
     assert tasks[0][1:] == ((0, 0), (1, 2), pytest.approx(1 + math.sqrt(2)), 4)
 
@@ -236,3 +240,89 @@ def test_damage_gives_a_result_or_a_named_error(tmp_path_factory, name, text, at
         assert str(error).startswith(str(folder / name))
     else:
         assert found.walls.dtype == bool and found.walls.ndim == 2
+
+
+def test_a_turned_tiff_is_read_upright():
+    walls = read_map(AWKWARD / "turned.tif").walls
+    assert walls.shape == (6, 9) and np.argwhere(walls).tolist() == [[1, c] for c in range(1, 7)]
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".png"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_ros_turns_no_image(tmp_path, suffix, orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(GREY).save(tmp_path / f"room{suffix}", exif=exif)
+    path = write(tmp_path / "a.yaml", YAML.replace(".png", suffix))
+    assert np.array_equal(read_map(path).walls, ROOM)
+
+
+def test_only_near_white_is_free_unless_unknown_is(tmp_path):
+    Image.fromarray(np.array([[0, 89, 90, 205, 206, 255]], np.uint8)).save(tmp_path / "room.png")
+    for path in (tmp_path / "room.png", write(tmp_path / "a.yaml", YAML)):
+        assert read_map(path).walls[0].tolist() == [1, 1, 1, 1, 0, 0]
+        assert read_map(path, unknown="free").walls[0].tolist() == [1, 1, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "walls", "ends", "length"),
+    [
+        ("spaces_ab.txt", None, None, 6),
+        ("lake.txt", None, None, 6),
+        ("percent.lay", None, [(1, 1), (1, 3)], 2),
+        ("zero_one.csv", None, [(0, 0), (2, 0)], 6),
+        ("dashes.txt", "#", [(0, 0), (2, 0)], 6),
+        ("posts.txt", "o-|", None, 4),
+        ("no_type.map", None, [(1, 0), (1, 2)], 4),
+        ("station_e.map", None, [(1, 0), (1, 2)], 4),
+    ],
+)
+@pytest.mark.parametrize("habit", HABITS.values(), ids=HABITS)
+def test_maps_as_people_bring_them(tmp_path, habit, name, walls, ends, length):
+    path = write(tmp_path / name, habit((AWKWARD / name).read_text()))
+    found = read_map(path, walls=walls)
+    start, goal = ends or (found.start, found.goal)
+    assert reference_distances(found.walls, goal)[start] == length
+    assert found.walls.shape == read_map(AWKWARD / name, walls=walls).walls.shape
+    if walls:
+        with pytest.raises(ValueError, match="--walls"):
+            read_map(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("  ###\n  #\n     \n  # #   \n", ["###", "#..", "...", "#.#"]),
+        ("\n   \n# #\n\n #\n", ["...", "#.#", "...", ".#."]),
+        ("0 1 0\n1.0 0 7\n", [".#.", "#.#"]),
+        ("[[0, 1],\n [1, 0]]\n", [".#", "#."]),
+        ("0;1;\n1;0;\n;;\n", [".#", "#."]),
+        ("# . #\n. . #\n", ["#.#", "..#"]),
+        ("010\n110\n", [".#.", "##."]),
+        ("██ \n█ █\n", ["##.", "#.#"]),
+    ],
+)
+def test_spaces_and_separators(tmp_path, text, rows):
+    assert np.array_equal(read_map(write(tmp_path / "a.txt", text)).walls, drawn(*rows))
+
+
+def test_a_given_goal_overrides_several_marked_ones(tmp_path):
+    path = write(tmp_path / "a.txt", "S.G\n..G\n")
+    assert make(map=path, goal=(1, 1)).unwrapped.settings.goal == (1, 1)
+    with pytest.raises(ValueError, match=r"a\.txt: line 2 marks a second goal"):
+        make(map=path)
+
+
+@pytest.mark.parametrize("name", ["abs_image.yaml", "nan_yaw.yaml"])
+def test_ros_maps_as_savers_write_them(name):
+    found = read_map(AWKWARD / name)
+    assert found.image == AWKWARD / "room.pgm" and found.frame.yaw == 0
+
+
+def test_a_scenarios_impossible_lines_are_skipped_and_counted(tmp_path):
+    write(tmp_path / "a.map", "height 1\nwidth 4\nmap\n..@.")
+    lines = [
+        f"0 a.map 4 1 {start} 0 {goal} 0 1" for start, goal in ((0, 1), (0, 3), (2, 0), (2, 2))
+    ]
+    found = read_tasks(write(tmp_path / "a.scen", "\n".join(["version 1", *lines])))
+    assert (len(found.tasks), found.skipped) == (1, 3)

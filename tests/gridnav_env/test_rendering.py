@@ -1,16 +1,18 @@
 import itertools
+import weakref
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from PIL import Image, ImageSequence
 
-from agents import Demonstrations
+from agents import Demonstrations, load_agent
 from gridnav_env.rendering import frames
 from gridnav_env.rendering.frames import pygame
 from gridnav_env.rendering.window import Window
 from tests.gridnav_env.test_maps import TEXT, write
 from tests.worlds import ROOM, SE, E, make
-from train.pictures import episode_frames
+from train.pictures import episode_frames, film, save_frames
 
 
 def stepped(mode, **settings):
@@ -84,3 +86,33 @@ def test_play_records_what_a_person_steers(gridnav, tmp_path, monkeypatch):
     code, out, _ = gridnav("play", "--map", write(tmp_path / "a.txt", TEXT), "--record", "mine.npz")
     assert (code, out) == (0, "failed in 1 steps\nreached the goal in 4 steps\n")
     assert Demonstrations.load("mine.npz").actions.tolist() == [E, E, SE, SE]
+
+
+def test_a_gif_shows_its_frames_and_holds_few_at_a_time(tmp_path):
+    made, alive = [], []
+
+    def watched():
+        for frame in film(load_agent("converged"), 0, 6, size=8):
+            made.append((weakref.ref(frame), frame[::16, ::16].copy()))
+            alive.append(len({id(one()) for one, _ in made} - {id(None)}))
+            yield frame
+
+    save_frames(watched(), tmp_path / "a.gif")
+    distinct = [
+        next(same) for _, same in itertools.groupby((f for _, f in made), np.ndarray.tobytes)
+    ]
+    with Image.open(tmp_path / "a.gif") as gif:
+        shown = [np.array(one.convert("RGB"))[::16, ::16] for one in ImageSequence.Iterator(gif)]
+    assert max(alive) <= 4 < len(shown) == len(distinct)
+    assert np.abs(np.array(shown, int) - distinct).mean(axis=(1, 2, 3)).max() < 3
+
+
+def test_a_heading_is_drawn():
+    env = make(map=np.zeros((1, 3)), start=(0, 0), goal=(0, 2), moves="drive", render_mode="ansi")
+    seen, _ = env.reset(seed=0)
+    pose, frames_seen = seen[3:, 0, 0].argmax(), set()
+    for turn in range(4):
+        assert env.render() == "^>v<"[(pose + turn) % 4] + ".G\n"
+        frames_seen.add(frames.draw_scene(env.unwrapped.simulator.scene()).tobytes())
+        env.step(1)
+    assert len(frames_seen) == 4

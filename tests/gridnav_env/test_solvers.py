@@ -57,7 +57,7 @@ def test_simulator_agrees_with_the_rules_as_written(walls, moves, corner_cutting
         here = to or here
         seen, reward, terminated, *_ = env.step(action % moves)
         assert (cell_of(seen[2]), terminated) == (here, here == (0, 1))
-        assert reward == pytest.approx(terminated - (to is None) - 0.01 * math.hypot(*step))
+        assert reward == pytest.approx(terminated - 0.01 * math.hypot(*step))
         if terminated:
             break
 
@@ -78,21 +78,26 @@ def sweep(table, horizon, gamma=1.0):
 
 def test_values_that_can_be_checked_by_hand():
     env = make(map=[[0, 0, 0]], start=(0, 0), goal=(0, 2), moves=4, slip=0.2).unwrapped
-    planes, _ = env.reset()
+    env.reset()
+    planes = env.simulator.maps[0]
     last = 0.8 * 0.99 + 0.2 * -1.01
     first = 0.8 * (last - 0.01) + 0.2 * -1.01
-    assert optimal_values(planes, env.settings.rules, 9)[0, :2] == pytest.approx([first, last])
+    assert optimal_values(planes, env.settings.rules, 9)[0, 0, :2] == pytest.approx([first, last])
     # With one step left, the first cell can only hope not to crash.
-    teacher = policy_values(planes, env.settings.rules, 1, env.expert().optimal)
-    assert teacher[0, :2] == pytest.approx([0.8 * -0.01 + 0.2 * -1.01, last])
+    teacher = policy_values(planes, env.settings.rules, 1, env.expert().optimal[None])
+    assert teacher[0, 0, :2] == pytest.approx([0.8 * -0.01 + 0.2 * -1.01, last])
 
 
+@pytest.mark.parametrize("moves", [8, "drive"])
 @pytest.mark.parametrize("on_collision", ["terminate", "stay"])
-def test_optimum_agrees_with_the_transition_table(on_collision):
-    env = make(map=ROOM, goal=(2, 4), slip=0.2, terrain=(3,), on_collision=on_collision)
-    planes, _ = env.reset()
+def test_optimum_agrees_with_the_transition_table(on_collision, moves):
+    env = make(
+        moves=moves, map=ROOM, goal=(2, 4), slip=0.2, terrain=(3,), on_collision=on_collision
+    )
+    env.reset()
+    planes = env.unwrapped.simulator.maps[0]
     exact = optimal_values(planes, env.unwrapped.settings.rules, 7)
-    off_goal = planes[1] == 0
+    off_goal = np.broadcast_to(planes[1] == 0, exact.shape)
     np.testing.assert_allclose(
         exact[off_goal], sweep(TabularStates(env).P, 7).max(axis=1)[off_goal.ravel()]
     )
@@ -122,3 +127,37 @@ def test_shaping_leaves_the_best_policy_unchanged():
     )
     assert np.abs(shaped - plain).max() > 0.01
     np.testing.assert_allclose(np.ptp(shaped - plain, axis=1), 0, atol=1e-9)
+
+
+def drive(walls, state, action):
+    """A robot's next (heading, row, col), or None if it collides."""
+    heading, *cell = state
+    if action < 2:
+        return (heading + (-1, 1)[action]) % 4, *cell
+    ahead = target(walls, cell, STEPS[2 * heading], False)
+    return ahead and (heading, *ahead)
+
+
+def test_driving_agrees_with_a_breadth_first_search():
+    env, headings = make(size=(7, 10), layout="mixed", moves="drive", on_collision="stay"), set()
+    for seed in range(12):
+        seen, _ = env.reset(seed=seed)
+        walls, (distance, optimal) = seen[0], env.unwrapped.expert()
+        expected = np.where(seen[1], 0, np.full((4, 7, 10), np.inf))
+        for steps in range(60):
+            for state in map(tuple, np.argwhere(np.isinf(expected) & (walls == 0))):
+                ahead = [drive(walls, state, action) for action in range(3)]
+                if any(one and expected[one] == steps for one in ahead):
+                    expected[state] = steps + 1
+        assert np.array_equal(distance, expected)
+        state, total, done = cell_of(seen[3:]), 0, False
+        start = state
+        while not done:
+            action = optimal[state].argmax()
+            seen, reward, done, *_ = env.step(action)
+            state, total = drive(walls, state, action), total + reward
+            assert cell_of(seen[3:]) == state and cell_of(seen[2]) == state[1:]
+            assert seen[2:].sum() == 2
+        assert total == pytest.approx(1 - 0.01 * expected[start])
+        headings.add(start[0])
+    assert len(headings) == 4

@@ -9,6 +9,7 @@ from tests.worlds import cell_of
 WORLDS = [
     {},
     {"slip": 0.3, "on_collision": "stay", "max_steps": 4, "terrain": (2,), "shaping": True},
+    {"moves": "drive", "slip": 0.2, "size": 6},
 ]
 ACTIONS = np.random.default_rng(0).integers(8, size=(120, 5))
 
@@ -20,7 +21,7 @@ def test_native_equals_sync(settings):
     assert type(native).__name__ == "GridNavVectorEnv"
     assert native.metadata["autoreset_mode"] == sync.metadata["autoreset_mode"]
     assert (native.reset(seed=3)[0] == sync.reset(seed=3)[0]).all()
-    for actions in ACTIONS:
+    for actions in ACTIONS % native.single_action_space.n:
         *ours, our_info = native.step(actions)
         *theirs, their_info = sync.step(actions)
         np.testing.assert_equal(ours, theirs)
@@ -39,7 +40,7 @@ def test_vec_env_equals_dummy(settings):
     )
     native.seed(3)
     assert (native.reset() == dummy.reset()).all()
-    for actions in ACTIONS:
+    for actions in ACTIONS % native.action_space.n:
         *ours, our_infos = native.step(actions)
         *theirs, their_infos = dummy.step(actions)
         np.testing.assert_equal(ours, theirs)
@@ -73,7 +74,7 @@ def test_a_bad_batch_moves_no_env(actions):
     before, _ = env.reset(seed=0)
     with pytest.raises(ValueError, match="2 whole numbers from 0 to 7"):
         env.step(np.array(actions))
-    assert (env.simulator.planes == before).all()
+    assert (env.simulator.observe() == before).all()
 
 
 @pytest.mark.parametrize(("count", "size"), [(0, 16), (10**6, 16), (1000, 4096)])

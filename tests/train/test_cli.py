@@ -9,17 +9,22 @@ from PIL import Image
 from agents import Demonstrations, load_agent
 from agents.planners import PLANNERS
 from gridnav_env.layouts import LAYOUTS
+from gridnav_env.options import Options
 from tests.gridnav_env.test_maps import TEXT, YAML, write
+from tests.worlds import AWKWARD
 from train.cli import parser as cli
-from train.experiments.files import NAMED
 from train.recipes import RECIPES
 
 
-def test_help_loads_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "train", "train", "--help"]
+@pytest.mark.parametrize(
+    ("command", "shown", "heavy"),
+    [([], "compare", ("torch", "numba", "numpy")), (["train"], "--slip", ("torch", "numba"))],
+)
+def test_help_loads_nothing_heavy(command, shown, heavy):
+    command = [sys.executable, "-X", "importtime", "-m", "train", *command, "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "--planner" in done.stdout and "argparse" in done.stderr
-    assert not any(name in done.stderr for name in ("torch", "numba", "numpy"))
+    assert shown in done.stdout and "argparse" in done.stderr
+    assert not any(f" {name}\n" in done.stderr for name in heavy)
 
 
 @pytest.mark.parametrize(
@@ -27,8 +32,7 @@ def test_help_loads_nothing_heavy():
     [
         (cli._PLANNERS, PLANNERS),
         (cli._ALGORITHMS, RECIPES),
-        (cli._LAYOUTS, LAYOUTS),
-        (cli._EXPERIMENTS, NAMED),
+        (Options.__dataclass_fields__["layout"].metadata["help"], LAYOUTS),
     ],
 )
 def test_help_lists_every_name(text, names):
@@ -103,9 +107,9 @@ def test_plan_in_metres_with_a_radius(gridnav, tmp_path):
         ("plan a.txt --goal nan 0", "goal must be a number"),
         ("plan a.txt --world", "needs a ROS map"),
         ("plan a.txt --radius -1", "radius must be"),
-        ("plan a.txt --moves 4", "learned with moves=8"),
+        ("plan a.txt --moves 4 --agent vin", "learned with moves=8"),
         ("plan a.txt --out a.svg", "'.gif', '.png'"),
-        ("eval nobody", "one of converged, vin"),
+        ("eval nobody", "one of converged, converged-4"),
         ("eval a.txt", "not readable"),
         ("eval vin --episodes 0", "episodes must be"),
         ("eval vin --size 8 8 8", "size must be"),
@@ -127,3 +131,31 @@ def test_bad_input_gets_exit_2_and_one_line(gridnav, tmp_path, command, message)
     code, out, err = gridnav(*command.split())
     assert (code, out, err.count("\n")) == (2, "", 1) and message in err
     assert [path.name for path in tmp_path.iterdir()] == ["a.txt"]
+
+
+def test_a_run_begins_from_an_agent(gridnav):
+    code, out, err = gridnav("train", "--from", "converged-4", "--size", 9, "--steps", 1000)
+    assert code == 0 and "100.00%" in out and "imitating" not in err
+    agent = load_agent("runs/converged-ppo-1")
+    assert (agent.settings.moves, agent.settings.size) == (4, (9, 9))
+    assert "policy_kwargs" in gridnav("train", "--from", "vin", "--no-symmetry")[2]
+
+
+def test_demonstrations_from_a_fixed_map_are_scored_on_it(gridnav, tmp_path):
+    write(tmp_path / "a.txt", TEXT.replace("S", ".").replace("G", "."))
+    gridnav("dataset", "--map", "a.txt", "--maps", 30)
+    out = gridnav("train", "--demos", "demonstrations.npz", "--algo", "none", "--epochs", 1)[1]
+    assert "a fixed map of 4x5, goals of the test split; the map was trained on" in out
+
+
+@pytest.mark.parametrize("name", ["unknown_025.yaml", "unknown.pgm", "grey128_wall.png"])
+def test_grey_is_no_way_through_unless_it_is_said_to_be(gridnav, name):
+    question = "plan", AWKWARD / name, "--start", 1, 0, "--goal", 1, 4, "--json"
+    assert "no route exists" in gridnav(*question)[2]
+    assert json.loads(gridnav(*question, "--unknown", "free")[1])["length"] == 4
+
+
+def test_plan_picks_the_agent_for_its_rules(gridnav, tmp_path):
+    write(tmp_path / "a.txt", "...\nS#G")
+    for flags, length in (([], 4), (["--corner-cutting"], 8**0.5), (["--moves", 4], 4)):
+        assert json.loads(gridnav("plan", "a.txt", "--json", *flags)[1])["length"] == length

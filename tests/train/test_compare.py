@@ -6,12 +6,14 @@ import threading
 import time
 
 import numpy as np
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 
 from tests.gridnav_env.test_maps import write, write_paper_file
+from train.experiments import NAMED
 from train.experiments.comparison import compare
-from train.experiments.files import NAMED, load_experiment
+from train.experiments.files import load_experiment
 
 EXPERIMENT = """
 title = "Costs in $ and $\\\\nope"
@@ -33,7 +35,9 @@ diverges = { learning_rate = 1e30, seeds = 1 }
 def test_a_comparison_survives_a_failure_and_resumes(gridnav, tmp_path):
     write(tmp_path / "mine.toml", EXPERIMENT)
     code, out, err = gridnav("compare", "mine.toml")
-    assert code == 1 and "failed: diverges, seed 0" in err
+    assert code == 1 and "failed: diverges, test.size = 7, 9, seed 0: training diverged" in err
+    assert "| diverges | **1 failed** | **1 failed** |" in out and "training diverged" in out
+    assert "safetensors" not in out + err
     assert "| =cmd\\|\\<b\\> |" in out and "2 seeds" in out and "test.size = 9" in out
     folder = tmp_path / "runs/mine"
     assert (folder / "success.png").exists() and (folder / "table.md").read_text() == out
@@ -43,7 +47,8 @@ def test_a_comparison_survives_a_failure_and_resumes(gridnav, tmp_path):
     ]
     stamps = {path: path.stat().st_mtime_ns for path in (folder / "rows").iterdir()}
     write(tmp_path / "mine.toml", EXPERIMENT.split("diverges")[0])
-    assert gridnav("compare", "mine.toml")[:2] == (0, out)
+    code, again, _ = gridnav("compare", "mine.toml")
+    assert code == 0 and set(again.splitlines()) < set(out.splitlines()) and "failed" not in again
     assert stamps == {path: path.stat().st_mtime_ns for path in (folder / "rows").iterdir()}
 
 
@@ -118,3 +123,19 @@ def test_a_cluster_loses_a_worker_and_shares_no_files(tmp_path):
                 worker.wait()
     assert killed and result.failures == []
     assert [(row["seed"], row["episodes"]) for row in result.rows] == [(0, 1), (1, 1), (2, 1)]
+
+
+@pytest.mark.parametrize("stop", ["terminate", "kill"])
+def test_workers_end_with_the_comparison(tmp_path, stop):
+    write(tmp_path / "a.toml", "seeds = 1\n[variants.a]\nalgo = 'none'\nimitation_seconds = 300")
+    (tmp_path / "tmp").mkdir()
+    options = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(tmp_path / "tmp")}}
+    with psutil.Popen([sys.executable, "-m", "train", "compare", "a.toml"], **options) as process:
+        while not list(tmp_path.glob("tmp/*/*/run/run.json")):
+            assert process.poll() is None
+            time.sleep(0.05)
+        workers = process.children()
+        getattr(process, stop)()
+    _, alive = psutil.wait_procs(workers, timeout=2)
+    assert workers and all(one.status() == psutil.STATUS_ZOMBIE for one in alive)
+    assert stop == "kill" or not list(tmp_path.glob("tmp/*/*/run"))

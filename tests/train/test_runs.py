@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,11 +12,12 @@ import torch
 
 from agents import load_agent
 from gridnav_env.settings import Settings
-from tests.worlds import CLIFF
+from tests.worlds import AWKWARD, CLIFF
 from train.callbacks import BetweenUpdates, Curriculum
 from train.config import RunConfig
-from train.folder import RUN_FILE, Checkpoint, claim
-from train.recipes import RECIPES, build_model, discount
+from train.folder import RUN_FILE, Checkpoint, claim, new_folder
+from train.models import build_model, discount
+from train.recipes import RECIPES
 from train.runs import Run, train
 
 QUICK = {"imitation_steps": 60, "steps": 3000, "env": {"size": 8}}
@@ -64,9 +66,9 @@ def test_resumed_imitation_ends_with_the_same_weights(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("algo", [name for name in RECIPES if name != "none"])
 def test_every_algorithm_resumes(tmp_path, monkeypatch, algo):
-    tabular = RECIPES[algo].tabular
-    config = RunConfig(algo=algo, steps=4000, imitation_steps=None if tabular else 10, env=CLIFF)
-    stop_at_save(monkeypatch, 2 if tabular else 9)
+    tabular, imitates = RECIPES[algo].tabular, RECIPES[algo].imitates
+    config = RunConfig(algo=algo, steps=4000, imitation_steps=10 if imitates else None, env=CLIFF)
+    stop_at_save(monkeypatch, 9 if imitates else 2)
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path)
     stopped = Checkpoint.load(tmp_path).notes
@@ -76,6 +78,7 @@ def test_every_algorithm_resumes(tmp_path, monkeypatch, algo):
     steps = [int(row["step"]) for row in rows if row["phase"] == "reinforcement"]
     assert steps == sorted(steps) and steps.count(0) == 1 and 4000 <= steps[-1] < 6000
     assert (tmp_path / "table.png").exists() == tabular
+    assert (tmp_path / "beliefs.png").exists() == (algo == "model")
 
 
 def test_a_killed_run_goes_on(tmp_path, gridnav):
@@ -111,7 +114,7 @@ def test_no_run_overwrites_or_shares_a_folder(tmp_path):
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn", "recurrent"])
 def test_a_diverged_run_keeps_its_last_good_agent(tmp_path, algo):
-    with pytest.raises(FloatingPointError, match=r"diverged.*last good agent"):
+    with pytest.raises(FloatingPointError, match=r"(?s)diverged.*last good agent"):
         train(RunConfig(**QUICK, algo=algo, learning_rate=1e30), tmp_path)
     torch.testing.assert_close(
         *(
@@ -122,8 +125,8 @@ def test_a_diverged_run_keeps_its_last_good_agent(tmp_path, algo):
 
 
 def test_a_newer_run_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text('{"format": 2}')
-    with pytest.raises(ValueError, match="run format 2"):
+    (tmp_path / "run.json").write_text('{"format": 3}')
+    with pytest.raises(ValueError, match="run format 3"):
         train(RunConfig(**QUICK), tmp_path, resume=True)
 
 
@@ -132,10 +135,45 @@ def test_the_curriculum_lets_goals_recede():
     env = model.get_env()
     watch = BetweenUpdates(lambda: distances.append(env.settings.max_distance))
     model.learn(5000, [Curriculum(env.settings, 5000), watch])
-    assert distances[:5] == [2, 3, 5, 6, None]
+    assert distances[:5] == [2, 3, 5, 7, None]
 
 
 def test_recipes_scale_gamma_and_pass_it_to_shaping():
     model = build_model(RunConfig(env={"size": 64, "shaping": True}))
     assert model.gamma == model.get_env().settings.shaping_gamma == 1 - 1 / 400
-    assert discount(RECIPES["ppo"], Settings()) == 0.99
+    assert discount(RECIPES["ppo"].horizon, Settings()) == 0.99
+
+
+def test_a_run_keeps_its_best_agent_and_not_its_last(tmp_path, monkeypatch):
+    review = Run._review
+
+    def spoiling(run, losses):
+        if run.notes["phase"] == "reinforcement" and run.notes["share"] > 0.5:
+            run.model.policy.network.planner.read_out.free.data.zero_()
+        review(run, losses)
+
+    monkeypatch.setattr(Run, "_review", spoiling)
+    assert train(RunConfig(**QUICK), tmp_path).scores.success > 0.8
+    assert Checkpoint.load(tmp_path).notes["metrics"][-1]["success"] < 0.3
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [
+        {"algo": "tabular-q"},
+        {"algo": "tabular-sarsa"},
+        {"algo": "model"},
+        {"algo": "none", "imitation_steps": 600},
+        {"planner": "converged", "pretrain": False, "steps": 500_000},
+    ],
+    ids=lambda choices: choices.get("algo", "no-pretrain"),
+)
+def test_recipes_learn_a_long_maze_from_its_start(tmp_path, choices):
+    scores = train(RunConfig(**choices, env={"map": AWKWARD / "maze21.txt"}), tmp_path).scores
+    assert (scores.success, scores.episodes, scores.unseen) == (1, 1, False)
+
+
+def test_runs_that_start_together_get_folders_of_their_own(tmp_path):
+    with ThreadPoolExecutor(8) as pool:
+        folders = set(pool.map(lambda _: new_folder(tmp_path / "runs", "a"), range(16)))
+    assert len(folders) == 16

@@ -1,5 +1,5 @@
 """The ``gridnav`` command: a thin layer over functions that a notebook can call."""
 
-from train.cli.parser import main
+from train.cli.entry import main
 
 __all__ = ["main"]

@@ -1,14 +1,14 @@
 """What each command does with its flags. Each imports only what it needs, to start sooner."""
 
 import dataclasses
-import itertools
 import json
 import sys
 from pathlib import Path
 from typing import Any
 
 from gridnav_env import checks
-from gridnav_env.maps import read_map
+from gridnav_env.maps import GridMap, read_map
+from gridnav_env.options import NAMES
 from gridnav_env.settings import Settings
 
 Flags = dict[str, Any]
@@ -19,9 +19,28 @@ def _take(flags: Flags, *names: str) -> Flags:
     return {name: flags.pop(name) for name in names if name in flags}
 
 
+def _take_map(flags: Flags) -> GridMap | None:
+    """Reads the map, if there is one, and refuses to write ``--out`` over it."""
+    legend = _take(flags, "walls", "unknown")
+    if "map" not in flags:
+        for name in legend:
+            raise ValueError(f"--{name} says how to read a map's file; give --map too")
+        return None
+    path = Path(flags.pop("map")).expanduser()
+    grid = read_map(path, **legend)
+    out = Path(flags.get("out", "")).expanduser()
+    if out.exists() and any(source and out.samefile(source) for source in (path, grid.image)):
+        raise FileExistsError(f"{out} is the map itself; choose another --out")
+    return grid
+
+
 def _take_env(flags: Flags) -> Flags:
-    env = _take(flags, *Settings.__dataclass_fields__)
-    return env | {"size": env["size"][0]} if len(env.get("size", ())) == 1 else env
+    grid, env = _take_map(flags), _take(flags, *NAMES)
+    if grid is not None:
+        env["map"] = grid
+    if len(env.get("size", ())) == 1:
+        env["size"] = env["size"][0]
+    return env
 
 
 def _say(message: str) -> None:
@@ -34,46 +53,29 @@ def _new_file(name: str) -> Path:
     return path
 
 
-def _spare_the_map(flags: Flags) -> None:
-    """Refuses to draw a picture over the image that the map came from."""
-    if "map" in flags and "out" in flags and (out := Path(flags["out"]).expanduser()).exists():
-        sources = Path(flags["map"]).expanduser(), read_map(flags["map"]).image
-        if any(source and out.samefile(source) for source in sources):
-            raise FileExistsError(f"{out} is the map itself; choose another --out")
-
-
 def _train(flags: Flags) -> int:
-    from agents import Demonstrations
     from train.config import RunConfig
-    from train.folder import RUN_FILE, read_config
-    from train.runs import train
+    from train.folder import RUN_FILE, new_folder, read_config
+    from train.runs import Run
 
-    out, resume = flags.pop("out", None), flags.pop("resume", False)
     env, options = _take_env(flags), _take(flags, "init", "iterations", "symmetric")
-    if "demos" in flags:
-        flags["demos"] = str(Path(flags["demos"]).expanduser().resolve())
+    out, resume = flags.pop("out", None), flags.pop("resume", False)
+    for name in flags.keys() & {"demos", "initial"}:  # So that the run resumes from any folder.
+        if (path := Path(flags[name]).expanduser()).exists():
+            flags[name] = str(path.resolve())
     if resume:
         begun = sorted(_RUNS.glob(f"*/{RUN_FILE}"), key=lambda path: path.stat().st_mtime)
-        folder = Path(out or (begun[-1].parent if begun else _RUNS)).expanduser()
-        if not (folder / RUN_FILE).exists():
-            raise FileNotFoundError(f"no run to resume in {folder}; give its folder with --out")
-        stored = read_config(folder)
+        out = Path(out or (begun[-1].parent if begun else _RUNS)).expanduser()
+        if not (out / RUN_FILE).exists():
+            raise FileNotFoundError(f"no run to resume in {out}; give its folder with --out")
+        stored = read_config(out)
         env, options = stored.settings.replace(**env).arguments(), stored.options | options
         config = dataclasses.replace(stored, **flags, env=env, options=options)
     else:
-        if "demos" in flags:  # Their rules are the defaults.
-            data = Demonstrations.load(flags["demos"])
-            maps = {"size": data.maps.shape[2:], "layout": data.layout or "obstacles"}
-            env = (
-                {"moves": data.moves, "corner_cutting": data.corner_cutting}
-                | ({} if "map" in env else maps)
-                | env
-            )
-        config = RunConfig(**flags, env=env, options=options)
-        name = "-".join(filter(None, (config.planner, config.algo)))
-        fresh = (_RUNS / f"{name}-{number}" for number in itertools.count(1))
-        folder = Path(out or next(path for path in fresh if not path.exists()))
-    result = train(config, folder, resume, progress=True)
+        config = RunConfig.inheriting(**flags, env=env, options=options)
+    run, name = Run(config, progress=True), "-".join(filter(None, (config.planner, config.algo)))
+    folder = Path(out).expanduser() if out else new_folder(_RUNS, name)
+    result = run.execute(folder, resume)
     if result.split != "test":
         print(f"This map has no test goal in reach, so these scores are on {result.split} tasks.")
     print(result.scores)
@@ -97,21 +99,17 @@ def _render(flags: Flags) -> int:
     from train import pictures
     from train.cli import windows
 
-    _spare_the_map(flags)
     agent, env, seed = load_agent(flags["agent"]), _take_env(flags), flags.get("seed", 0)
-    episodes = checks.whole("episodes", flags["episodes"], 1, 100) if "episodes" in flags else None
+    episodes = checks.whole("episodes", flags["episodes"], 1) if "episodes" in flags else None
     if "out" not in flags:
-        windows.watch(agent, seed, episodes, **env)
+        windows.watch(pictures.film(agent, seed, episodes, **env))
         return 0
     if pictures.picture_format(flags["out"]) == ".png":
-        frames = pictures.episode_frames(agent, seed, last_only=True, **env)
+        frames: Any = pictures.episode_frames(agent, seed, last_only=True, **env)
     else:
-        frames, settings = [], agent.world(**env)
-        fixed = settings.map is not None and settings.start and settings.goal
-        one_task = fixed or settings.cells > 128**2
-        for task in range(seed, seed + (episodes or (1 if one_task else 4))):
-            episode = pictures.episode_frames(agent, task, **env)
-            frames += episode + episode[-1:] * 6
+        settings = agent.world(**env)
+        one_is_enough = settings.one_task or settings.cells > 128**2
+        frames = pictures.film(agent, seed, episodes or (1 if one_is_enough else 4), **env)
     pictures.save_frames(frames, flags["out"])
     _say(f"Wrote {flags['out']}")
     return 0
@@ -138,21 +136,22 @@ def _play(flags: Flags) -> int:
 def _plan(flags: Flags) -> int:
     from train.cli.routes import describe, prepare
 
-    grid, world = read_map(flags["map"]), flags.get("world", False)
+    grid, world = _take_map(flags), flags.get("world", False)
+    assert grid is not None
     query = prepare(grid, flags.get("start"), flags.get("goal"), world, flags.get("radius", 0.0))
-    _spare_the_map(flags)
 
-    from agents import load_agent, plan_route
-    from agents.navigation.routes import NoRouteError
-    from agents.storage.agent_files import SHIPPED
+    from agents import NoRouteError, load_agent, plan_route
+    from agents.navigation.routes import shipped_for
 
     if "out" in flags:
         from train import pictures
 
         pictures.picture_format(flags["out"])
-    agent = load_agent(flags.get("agent", SHIPPED["converged"]))
+    rules, name = _take(flags, "moves", "corner_cutting"), flags.get("agent")
+    shipped = name is None or (name == "converged" and not Path(name).exists())
+    agent = shipped_for(**rules) if shipped else load_agent(flags["agent"])
     try:
-        route = plan_route(*query, agent, **_take(flags, "moves", "corner_cutting"))
+        route = plan_route(*query, agent, **rules)
     except NoRouteError as error:
         _say(f"gridnav: {error}")
         return 1
@@ -161,6 +160,16 @@ def _plan(flags: Flags) -> int:
         pictures.save_frames([panels.over_values(route.scene)], flags["out"])
     frame = grid.frame if world else None
     print(describe(route.path, route.length, frame, flags.get("json", False)))
+    return 0
+
+
+def _export(flags: Flags) -> int:
+    from agents import export_onnx
+
+    if Path(flags["out"]).suffix.lower() != ".onnx":
+        raise ValueError(f"--out must end in .onnx; got {flags['out']}")
+    export_onnx(flags["agent"], flags["out"], **_take_env(flags))
+    _say(f"Wrote {flags['out']}")
     return 0
 
 
@@ -198,6 +207,7 @@ COMMANDS = {
     "render": _render,
     "play": _play,
     "plan": _plan,
+    "export": _export,
     "dataset": _dataset,
     "compare": _compare,
 }

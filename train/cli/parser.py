@@ -1,24 +1,20 @@
-"""The ``gridnav`` command's arguments. It imports nothing heavy, so that help comes at once."""
+"""The ``gridnav`` command's arguments. It loads no kernel and no torch, for quick help."""
 
 import argparse
-import os
-import sys
-import warnings
+import dataclasses
 from collections.abc import Sequence
 from importlib import metadata
 from typing import Any, NoReturn
 
+from train.experiments import NAMED
+
 _AGENT = "a run folder, a saved agent, or a shipped one: vin, converged"
 _PLANNERS = "vin (default), converged, hvin, gppn, fcn, cnn"
 _ALGORITHMS = (
-    "ppo (default), a2c, reinforce, qac, dqn, sarsa, recurrent, tabular-q, tabular-sarsa, none"
+    "ppo (default), a2c, reinforce, qac, dqn, sarsa, recurrent, model, tabular-q, tabular-sarsa, "
+    "none"
 )
-_LAYOUTS = "obstacles (default), scatter, maze, rooms, mixed"
-_EXPERIMENTS = (
-    "paper, methods, slip, terrain, scratch, reactive, size, iterations, maps, classic, mazes"
-)
-_CELL: dict[str, Any] = {"nargs": 2, "type": int, "metavar": ("ROW", "COL")}
-_POINT: dict[str, Any] = _CELL | {"type": float}
+_POINT: dict[str, Any] = {"nargs": 2, "type": float, "metavar": ("ROW", "COL")}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,35 +22,27 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"gridnav: {message}; see {self.prog} --help\n")
 
 
-def _add_rules(parser: Any) -> None:
+def _add_options(parser: Any, *names: str) -> None:
+    """A flag for some of the env's arguments; by default for all."""
+    from gridnav_env.options import Options
+
+    for field in dataclasses.fields(Options):
+        if field.name in names or not names:
+            flag = field.metadata["flag"] or {"action": argparse.BooleanOptionalAction}
+            name = field.name.replace("_", "-")
+            parser.add_argument(f"--{name}", help=field.metadata["help"], **flag)
+
+
+def _add_legend(parser: Any) -> None:
     add = parser.add_argument
-    add("--moves", type=int, help="8 (default) or 4")
-    add("--corner-cutting", action=argparse.BooleanOptionalAction, help="diagonals pass corners")
+    add("--walls", metavar="CHARS", help="a text map's walls; all other characters are free")
+    add("--unknown", metavar="RULE", help="a map's grey cells are blocked (default) or free")
 
 
 def _add_env(parser: argparse.ArgumentParser, note: str | None = None) -> None:
     group = parser.add_argument_group("environment", note)
-    add = group.add_argument
-    add("--size", nargs="+", type=int, metavar="N", help="side, or rows and columns (default 16)")
-    add("--layout", help=_LAYOUTS)
-    add("--density", type=float, help="0 (an empty room) to 1")
-    add("--map", metavar="FILE", help="a fixed map: .txt, .map, .yaml, .npy or an image")
-    add("--start", **_CELL, help="a fixed start")
-    add("--goal", **_CELL, help="a fixed goal")
-    _add_rules(group)
-    add("--on-collision", metavar="RULE", help="terminate (default) or stay")
-    add("--slip", type=float, metavar="P", help="the chance that a move veers")
-    add(
-        "--terrain",
-        nargs="*",
-        type=float,
-        metavar="COST",
-        help="each extra ground's cost, such as 3 8",
-    )
-    add("--shaping", action=argparse.BooleanOptionalAction, help="potential-based reward shaping")
-    add("--max-distance", type=float, metavar="D", help="the longest shortest path of a task")
-    add("--max-steps", type=int, metavar="N", help="the time limit (default: by task)")
-    add("--split", help="train, validation or test")
+    _add_options(group)
+    _add_legend(group)
 
 
 def _add_train(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +50,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     add("--planner", help=_PLANNERS)
     add("--algo", help=_ALGORITHMS)
     add("--no-pretrain", dest="pretrain", action="store_false", help="skip imitation")
+    add("--from", dest="initial", metavar="AGENT", help="begin from this agent, not by imitation")
     add("--no-baseline", dest="baseline", action="store_false", help="REINFORCE without a baseline")
     add("--init", help="aligned (default), or random: no hint about where moves lead")
     add("--no-symmetry", dest="symmetric", action="store_false", help="turns share no weights")
@@ -109,7 +98,7 @@ def _add_plan(parser: argparse.ArgumentParser) -> None:
     add("map", help="a .txt, .map, .yaml, .npy or an image")
     add("--start", **_POINT, help="default: a text map's S")
     add("--goal", **_POINT, help="default: a text map's G")
-    add("--agent", help=f"{_AGENT} (default)")
+    add("--agent", help=f"{_AGENT} (default: the one for the rules)")
     add(
         "--world",
         action="store_true",
@@ -118,7 +107,15 @@ def _add_plan(parser: argparse.ArgumentParser) -> None:
     add("--radius", type=float, metavar="R", help="keep this far from walls (default 0)")
     add("--json", action="store_true", help="print JSON")
     add("--out", metavar="FILE", help="draw the route over the value map, as a .png")
-    _add_rules(parser)
+    _add_options(parser, "moves", "corner_cutting")
+    _add_legend(parser)
+
+
+def _add_export(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("agent", help=_AGENT)
+    add("--out", metavar="FILE", required=True, help="an .onnx file")
+    _add_options(parser, "size")
 
 
 def _add_dataset(parser: argparse.ArgumentParser) -> None:
@@ -133,7 +130,7 @@ def _add_dataset(parser: argparse.ArgumentParser) -> None:
 
 def _add_compare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("experiment", help=f"a TOML file, or one of {_EXPERIMENTS}")
+    add("experiment", help=f"a TOML file, or one of {', '.join(NAMED)}")
     add("--out", metavar="DIR", help="default: runs/NAME. Runs finished there are not repeated")
     add("--seeds", type=int, metavar="N", help="how many, in place of the experiment's number")
     add("--data", metavar="DIR", help="the folder of the files that the experiment names")
@@ -147,47 +144,27 @@ _COMMANDS = {
     "render": (_add_render, "show an agent's route beside its reward and value maps"),
     "play": (_add_play, "steer by hand"),
     "plan": (_add_plan, "find a route on a map file"),
+    "export": (_add_export, "write a VIN as ONNX"),
     "dataset": (_add_dataset, "record the expert's demonstrations"),
     "compare": (_add_compare, "run an experiment over seeds, and make its table and plots"),
 }
 
 
-def build_parser() -> argparse.ArgumentParser:
+def parse(arguments: Sequence[str]) -> dict[str, Any]:
     """A flag that is not given is left out of the result, so that functions own the defaults."""
     parser = _Parser(prog="gridnav", description="Agents that learn to plan on grids.")
     parser.add_argument("--version", action="version", version=metadata.version("gridnav"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (add_arguments, summary) in _COMMANDS.items():
-        options: Any = {
-            "help": summary,
-            "description": summary,
-            "argument_default": argparse.SUPPRESS,
-        }
-        add_arguments(commands.add_parser(name, allow_abbrev=False, **options))
-    return parser
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Exits with 0, with 1 if there is no route or a run failed, or with 2 on bad input."""
-    flags = vars(build_parser().parse_args(arguments))
-    # OpenMP's idle threads spin for milliseconds, which starves runs that go side by side.
-    os.environ.setdefault("GOMP_SPINCOUNT", "300")
-    os.environ.setdefault("KMP_BLOCKTIME", "0")
-    warnings.formatwarning = lambda message, *_, **__: f"gridnav: {message}\n"
-    try:
-        from train.cli.commands import COMMANDS
-
-        return COMMANDS[flags.pop("command")](flags)
-    except BrokenPipeError:  # The reader, such as head, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except (ValueError, OSError, MemoryError, FloatingPointError) as error:
-        if isinstance(error, OSError) and error.filename:
-            message = f"{error.filename}: {error.strerror}"
-        else:
-            message = " ".join(str(error).splitlines()) or "out of memory; use a smaller map"
-        print(f"gridnav: {message}", file=sys.stderr)
-        return 1 if isinstance(error, FloatingPointError) else 2
-    except KeyboardInterrupt:
-        print("gridnav: stopped", file=sys.stderr)
-        return 130
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        if (
+            name in arguments
+        ):  # The env's flags need Gymnasium, which the list of commands does not.
+            add_arguments(command)
+    return vars(parser.parse_args(arguments))

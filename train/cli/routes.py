@@ -39,8 +39,8 @@ def prepare(
     in_cells = radius / frame.resolution if frame else radius
     walls = inflate(grid.walls, min(in_cells, checks.MAX_SIDE))
     cells = []
-    for name, point, marked in (("start", start, grid.start), ("goal", goal, grid.goal)):
-        if point is None and marked is None:
+    for name, point in (("start", start), ("goal", goal)):
+        if (marked := grid.end(name, point)) is None:
             raise ValueError(f"the map marks no {name}; give --{name}")
         cell = marked if point is None else _cell(name, point, frame)
         label = f"{name} at ({point[0]:g}, {point[1]:g}) m, in cell" if frame and point else name

@@ -1,12 +1,9 @@
 """Windows: watching an agent, and steering by hand."""
 
-import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gridnav_env.grid import COMPASS
 from gridnav_env.rendering import FRAMES_PER_SECOND
 from gridnav_env.rendering.frames import draw_scene
 from gridnav_env.rendering.window import Window
@@ -23,29 +20,29 @@ KEYS = {
     "W": ("left", "a", "[4]"),
     "NW": ("q", "[7]"),
 }
-INSTRUCTIONS = "Arrows, WASD or the number pad move; Q E Z C go diagonally; N skips; Esc quits."
+KEYS |= {"left": KEYS["W"], "right": KEYS["E"], "forward": KEYS["N"]}
+INSTRUCTIONS = (
+    "Arrows, WASD or the number pad move, or turn and drive; Q E Z C go diagonally; N skips; "
+    "Esc quits."
+)
 
 
-def watch(agent: Any, seed: int, episodes: int | None, **settings: Any) -> None:
-    """Shows an agent on task after task, until the window is closed."""
-    from train.pictures import episode_frames
-
+def watch(frames: Iterable[np.ndarray]) -> None:
+    """Shows frames, until the window is closed."""
     window = Window("GridNav")
     try:
-        for task in itertools.islice(itertools.count(seed), episodes):
-            frames = episode_frames(agent, task, **settings)
-            for frame in frames + frames[-1:] * FRAMES_PER_SECOND:
-                window.show(frame, FRAMES_PER_SECOND)
-                if window.closed or "escape" in window.keys:
-                    return
+        for frame in frames:
+            window.show(frame, FRAMES_PER_SECOND)
+            if window.closed or "escape" in window.keys:
+                return
     finally:
         window.close()
 
 
 def steer(settings: Settings, seed: int | None) -> Iterator[tuple[np.ndarray, list[int], bool]]:
     """Lets a person play. Yields each ended episode's observations, actions and success."""
-    compass = COMPASS[:: 8 // settings.moves]
-    actions = {key: action for action, name in enumerate(compass) for key in KEYS[name]}
+    names = settings.motion.names
+    actions = {key: action for action, name in enumerate(names) for key in KEYS[name]}
     simulator, window = Simulator(settings, record_routes=True), Window("GridNav")
     if seed is not None:
         simulator.seed(seed)
@@ -58,7 +55,7 @@ def steer(settings: Settings, seed: int | None) -> Iterator[tuple[np.ndarray, li
             if key == "escape":
                 return
             if key in actions:
-                seen.append(simulator.planes[0].copy())
+                seen.append(simulator.observe()[0])
                 taken.append(actions[key])
                 simulator.step_single(actions[key])
             if simulator.episodes[0]["done"]:

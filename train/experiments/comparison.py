@@ -1,7 +1,9 @@
 """``gridnav compare``: saved rows, then statistics over seeds, then a table and plots."""
 
+import contextlib
 import os
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +33,16 @@ class Comparison(NamedTuple):
     failures: list[str]
 
 
+class _Failure(NamedTuple):
+    job: Job
+    message: str
+
+    def describe(self, x: str | None) -> str:
+        values = ", ".join(str(value) for value, _ in self.job.tests)
+        where = f", {x} = {values}" if x else ""
+        return f"{self.job.variant}{where}, seed {self.job.config['seed']}: {self.message}"
+
+
 def compare(
     experiment: Experiment,
     folder: str | os.PathLike[str],
@@ -49,7 +61,7 @@ def compare(
     """
     if workers is not None:
         checks.whole("workers", workers, 1, 1024)
-    folder, failures = Path(folder).expanduser(), []
+    folder, failures = Path(folder).expanduser(), list[_Failure]()
 
     def saved(job: Job) -> Path:
         return folder / _ROWS / f"{job.key}.json"
@@ -60,16 +72,22 @@ def compare(
             outcomes = (
                 run_on_cluster(waiting, scheduler) if scheduler else run_locally(waiting, workers)
             )
-            for job, outcome in tqdm(outcomes, "runs", len(waiting), disable=not progress):
-                if isinstance(outcome, BaseException):
-                    failures.append(f"{job.variant}, seed {job.config['seed']}: {outcome!r}")
-                else:
-                    record = {"format": FORMAT, "config": job.config, "rows": outcome}
-                    write_json(saved(job), record)
+            with contextlib.closing(outcomes):
+                for job, outcome in tqdm(outcomes, "runs", len(waiting), disable=not progress):
+                    if isinstance(outcome, BaseException):
+                        failures.append(_Failure(job, " ".join(str(outcome).split())))
+                    else:
+                        record = {"format": FORMAT, "config": job.config, "rows": outcome}
+                        write_json(saved(job), record)
         files = [saved(job) for job in experiment.jobs if saved(job).exists()]
         rows = [row for file in files for row in read_json(file, "comparison", FORMAT)["rows"]]
-        table = _report(experiment, rows, folder)
-    return Comparison(table, rows, failures)
+        failures.sort(key=lambda failure: experiment.jobs.index(failure.job))
+        table = _report(experiment, rows, failures, folder)
+    return Comparison(table, rows, [failure.describe(experiment.x) for failure in failures])
+
+
+def _hashable(x: Any) -> Any:
+    return str(x) if isinstance(x, list | dict) else x
 
 
 def _grouped(rows: list[Row], metric: str) -> dict[str, dict[Any, np.ndarray]]:
@@ -77,7 +95,7 @@ def _grouped(rows: list[Row], metric: str) -> dict[str, dict[Any, np.ndarray]]:
     groups: dict[str, dict[Any, list[float]]] = {}
     for row in rows:
         if row.get(metric) is not None:
-            x = str(row["x"]) if isinstance(row["x"], list | dict) else row["x"]
+            x = _hashable(row["x"])
             scale = 100 if metric in _PERCENT else 1
             groups.setdefault(row["variant"], {}).setdefault(x, []).append(scale * row[metric])
     return {
@@ -90,9 +108,12 @@ def _literal(text: Any) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", " ".join(str(text).split()))
 
 
-def _cell(values: np.ndarray | None, digits: int) -> str:
-    if values is None:
-        return ""
+def _cell(values: np.ndarray | None, failed: int, digits: int) -> str:
+    parts = [] if values is None else [_spread(values, digits)]
+    return "; ".join([*parts, f"**{failed} failed**"] if failed else parts)
+
+
+def _spread(values: np.ndarray, digits: int) -> str:
     mean = Estimate.mean(values)
     if len(values) == 1:
         return f"{mean:z.{digits}f} (1 seed)"
@@ -108,35 +129,36 @@ def _plotted(values: np.ndarray, metric: str) -> Estimate:
     return Estimate(mean, *np.clip([mean.low, mean.high], 0, 100))
 
 
-def _report(experiment: Experiment, rows: list[Row], folder: Path) -> str:
+def _report(experiment: Experiment, rows: list[Row], failures: list[_Failure], folder: Path) -> str:
     lines = [
         f"# {_literal(experiment.title)}",
         "",
         "Mean ± 95% interval over seeds (least to most).",
     ]
+    failed = Counter((job.variant, _hashable(x)) for job, _ in failures for x, _ in job.tests)
+    names = list({job.variant: None for job in experiment.jobs})
+    xs = list({_hashable(x): None for job in experiment.jobs for x, _ in job.tests})
     for metric in [*experiment.metrics, "seconds"]:
         if not (groups := _grouped(rows, metric)):
             continue
         label = metric.replace("_", " ") + (", %" if metric in _PERCENT else "")
         digits = 0 if metric == "seconds" else 2 if metric in _PERCENT else 3
-        xs = list({x: None for points in groups.values() for x in points})
         heads = [label if x is None else _literal(f"{experiment.x} = {x}") for x in xs]
-        lines += [
-            "",
-            f"## {label}",
-            "",
-            f"| | {' | '.join(heads)} |",
-            "| --- " * (len(xs) + 1) + "|",
-        ]
-        for name, points in groups.items():
-            cells = [_cell(points.get(x), digits) for x in xs]
+        lines += ["", f"## {label}", "", f"| | {' | '.join(heads)} |"]
+        lines.append("| --- " * (len(xs) + 1) + "|")
+        for name in names:
+            cells = [_cell(groups.get(name, {}).get(x), failed[name, x], digits) for x in xs]
             lines.append(f"| {_literal(name)} | {' | '.join(cells)} |")
         if metric != "seconds":
             means = {
                 name: {x: _plotted(one, metric) for x, one in points.items()}
                 for name, points in groups.items()
             }
-            plots.comparison(means, experiment.title, experiment.x, label, folder / f"{metric}.png")
+            title = experiment.title + (f" (without {len(failures)} failed)" if failures else "")
+            plots.comparison(means, title, experiment.x, label, folder / f"{metric}.png")
+    if failures:
+        lines += ["", "## Failed runs", "", "They are no part of the means above.", ""]
+        lines += [f"- {_literal(failure.describe(experiment.x))}" for failure in failures]
     table = "\n".join(lines) + "\n"
     write_atomically(folder / "table.md", table)
     write_csv(folder / "rows.csv", rows)

@@ -11,18 +11,18 @@ from agents import evaluate
 from agents.planners import planner_options
 from gridnav_env import checks
 from gridnav_env.maps.files import decoding, reading
-from gridnav_env.settings import Settings
+from gridnav_env.options import NAMES
 from train.config import RunConfig
-from train.recipes import build_model
+from train.experiments import NAMED
+from train.models import build_model
 
-NAMED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 METRICS = "success", "shortest", "expected_return", "regret", "gap_closed", "held_out_error"
 Tests = list[tuple[Any, dict[str, Any]]]
 
 _TOP_KEYS = "title", "seeds", "metrics", "x", "values", "common", "variants"
 _MAX_JOBS = 10_000
-_ENV_KEYS = set(Settings.__dataclass_fields__)
-_RUN_KEYS = set(RunConfig.__dataclass_fields__) - {"options", "env", "seed"}
+_ENV_KEYS = set(NAMES)
+_RUN_KEYS = set(RunConfig.__dataclass_fields__) - {"options", "env", "seed", "initial"}
 
 
 class Job(NamedTuple):

@@ -1,11 +1,14 @@
 """Running an experiment's jobs: in local processes, or on a Dask cluster."""
 
 import base64
+import contextlib
 import multiprocessing
+import os
+import signal
 import tempfile
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
+from collections.abc import Generator, Iterator
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +23,21 @@ Outcome = tuple[Job, list[dict[str, Any]] | BaseException]
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def run_job(job: Job, threads: int) -> list[dict[str, Any]]:
+@contextlib.contextmanager
+def _scratch_folder(within: str | None) -> Iterator[str]:
+    """A temporary folder. It is gone when an error is read, so no error may name it."""
+    with tempfile.TemporaryDirectory(dir=within) as folder:
+        try:
+            yield folder
+        except Exception as error:
+            message = str(error).replace(folder + os.sep, "") or type(error).__name__
+            raise RuntimeError(message) from None
+
+
+def run_job(job: Job, threads: int, within: str | None = None) -> list[dict[str, Any]]:
     """Trains in a temporary folder, and returns one row of scores for each of the job's tests."""
     torch.set_num_threads(threads)
-    with tempfile.TemporaryDirectory() as scratch:
+    with _scratch_folder(within) as scratch:
         folder, demos, tasks = (Path(scratch, name) for name in ("run", "demos.npz", "tasks.mat"))
         config = RunConfig.from_json(job.config | {"demos": job.config["demos"] and str(demos)})
         if job.demos:
@@ -37,39 +51,69 @@ def run_job(job: Job, threads: int) -> list[dict[str, Any]]:
                 tasks.write_bytes(base64.b64decode(test["tasks"]))
                 test = test | {"tasks": tasks}
             scores = evaluate(folder, **test).to_json()
-            del scores["intervals"]
+            del scores["intervals"], scores["scored"]
             row = {"variant": job.variant, "x": x, "seed": config.seed} | scores
             row |= {"seconds": seconds, "threads": threads, "held_out_error": held_out_error}
             teacher, optimum = scores["teacher_return"], scores["optimal_return"]
             if teacher is not None and optimum - teacher > 1e-9:
                 row["gap_closed"] = (scores["expected_return"] - teacher) / (optimum - teacher)
             if (folder / IMITATED_FILE).exists():
-                start = evaluate(folder / IMITATED_FILE, **test)
-                row |= {
-                    "imitated_success": float(start.success),
-                    "imitated_return": float(start.expected_return),
-                }
+                start = evaluate(folder / IMITATED_FILE, **test).to_json()
+                row["imitated_success"] = start["success"]
+                row["imitated_return"] = start["expected_return"]
             rows.append(row)
         return rows
 
 
-def run_locally(jobs: list[Job], workers: int | None) -> Iterator[Outcome]:
+def run_locally(jobs: list[Job], workers: int | None) -> Generator[Outcome, None, None]:
     """A process for each job, so that a crash takes no other with it. They share the cores."""
-    cores = torch.get_num_threads()
+    cores, waiting = torch.get_num_threads(), list(reversed(jobs))
     workers = min(workers or cores, len(jobs))
-    context = multiprocessing.get_context("spawn")
+    context, running = multiprocessing.get_context("spawn"), dict[Any, tuple[Job, Any]]()
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            while waiting or running:
+                while waiting and len(running) < workers:
+                    job, (ours, theirs) = waiting.pop(), context.Pipe(duplex=False)
+                    arguments = theirs, job, max(1, cores // workers), scratch
+                    process = context.Process(target=_work, args=arguments)
+                    process.start()
+                    running[ours] = job, process
+                    theirs.close()
+                for pipe in wait(running):
+                    job, process = running[pipe]
+                    yield job, _collect(pipe, process)
+                    del running[pipe]
+        finally:
+            for _, process in running.values():
+                process.kill()
+                process.join()
 
-    def isolated(job: Job) -> list[dict[str, Any]]:
-        with ProcessPoolExecutor(1, context) as process:
-            return process.submit(run_job, job, max(1, cores // workers)).result()
 
-    pool = ThreadPoolExecutor(workers)
+def _collect(pipe: Any, process: Any) -> list[dict[str, Any]] | BaseException:
+    with pipe:
+        try:
+            outcome = pipe.recv()
+        except EOFError:
+            outcome = None
+    process.join()
+    return outcome or RuntimeError(f"its process died, with exit code {process.exitcode}")
+
+
+def _work(pipe: Connection, job: Job, threads: int, scratch: str) -> None:
+    """A local worker. Its parent deals with Ctrl-C, and it ends when its parent does."""
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_parent, daemon=True).start()
     try:
-        futures = {pool.submit(isolated, job): job for job in jobs}
-        for future in as_completed(futures):
-            yield futures[future], future.exception() or future.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+        pipe.send(run_job(job, threads, scratch))
+    except RuntimeError as error:
+        pipe.send(error)
 
 
 def _run_on_worker(job: Job) -> list[dict[str, Any]]:
@@ -78,7 +122,7 @@ def _run_on_worker(job: Job) -> list[dict[str, Any]]:
         return run_job(job, 1)
 
 
-def run_on_cluster(jobs: list[Job], scheduler: str) -> Iterator[Outcome]:
+def run_on_cluster(jobs: list[Job], scheduler: str) -> Generator[Outcome, None, None]:
     """Dask runs a lost worker's jobs again elsewhere. Workers need gridnav, but no shared disk."""
     try:
         import distributed

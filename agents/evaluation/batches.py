@@ -1,0 +1,122 @@
+"""The tasks to score on, a batch at a time, and what can be said of them."""
+
+import itertools
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.agent import Agent
+from gridnav_env.grid import compose
+from gridnav_env.maps.task_files import read_tasks
+from gridnav_env.settings import Settings
+from gridnav_env.simulator import Simulator, Tasks
+from gridnav_env.tasks.source import TaskSource
+from gridnav_env.tasks.splits import split_of
+
+_DRAWING = {"size", "layout", "density", "start", "goal", "split", "max_distance"}
+_BATCH_CELLS = 2**18
+
+
+class Provenance(NamedTuple):
+    """What was scored, in words, and whether the agent cannot have met it; None if unknown."""
+
+    description: str
+    unseen: bool | None
+    skipped: int = 0
+
+
+class TaskSet(NamedTuple):
+    """Simulators that stand at the start of ``count`` tasks in all."""
+
+    batches: Iterator[Simulator]
+    total: int
+    provenance: Provenance
+
+
+def drawn_tasks(agent: Agent, settings: Settings, count: int, seed: int) -> TaskSet:
+    """Task i is that of ``reset(seed=seed + i)``."""
+
+    def batches() -> Iterator[Simulator]:
+        size, simulator = settings.how_many(_BATCH_CELLS, 1024), None
+        for first in range(0, count, size):
+            if simulator is None or count - first < size:
+                simulator = Simulator(settings, min(size, count - first))
+            simulator.seed(seed + first)
+            simulator.reset()
+            yield simulator
+
+    return TaskSet(batches(), count, provenance(agent, settings))
+
+
+def provenance(agent: Agent, settings: Settings) -> Provenance:
+    """How the tasks that some settings draw stand to those that an agent learned on."""
+    own, (rows, cols), source = agent.origin.settings, settings.size, TaskSource(settings)
+    kind = "a fixed map" if settings.map is not None else f"generated maps ({settings.layout})"
+    words = f"{kind} of {rows}x{cols}"
+    if settings.goal is not None:
+        words += ", with a fixed start and goal" if settings.start else ", with a fixed goal"
+    if source.split_by_walls or settings.goal is None:
+        words += f", {'maps' if source.split_by_walls else 'goals'} of the {settings.split} split"
+    if own is None:
+        return Provenance(words, None)
+
+    if settings.map is not None and not np.array_equal(settings.map, own.map):
+        could_be_drawn = own.map is None and own.size == settings.size
+        unseen = not could_be_drawn or split_of(settings.map) != own.split
+        return Provenance(words, True if unseen else None)
+    if source.split_by_walls:
+        if own.map is not None:
+            return Provenance(words, True)
+        return Provenance(words, settings.split != own.split or settings.size != own.size)
+    if settings.size != own.size:
+        return Provenance(words, True)
+    # Every split has the same maps, so only the goals can be new.
+    met = np.isin(source.goals, TaskSource(own.replace(max_distance=None)).goals)
+    if not met.any():
+        return Provenance(f"{words}; the map was trained on", True)
+    return Provenance(words, False if met.all() else None)
+
+
+def filed_tasks(
+    agent: Agent, path: Any, count: int | None, seed: int, changes: dict[str, Any]
+) -> TaskSet:
+    """The tasks of a file, under its source's rules."""
+    for name in changes.keys() & _DRAWING:
+        raise ValueError(f"{name} has no effect on a task file, which fixes its tasks; drop it")
+    tasks, rules, skipped = read_tasks(path, changes.pop("map", None))
+    own, played = agent.origin.settings, (rules | changes)["corner_cutting"]
+    if own is not None and own.corner_cutting != played:
+        warnings.warn(
+            f"these tasks have corner_cutting={played}, and the agent learned with "
+            f"corner_cutting={own.corner_cutting}; an agent trained under their rule will score "
+            "higher",
+            stacklevel=3,
+        )
+    if count is not None and count < len(tasks):
+        ranked = np.argsort([task.length for task in tasks], kind="stable")
+        picked = ranked[np.linspace(len(tasks) - 1, 0, count).round().astype(int)]
+        tasks = [tasks[index] for index in np.sort(picked)]
+
+    def batches() -> Iterator[Simulator]:
+        done = 0
+        for _, same_size in itertools.groupby(tasks, lambda task: task.walls.shape):
+            group = list(same_size)
+            settings = agent.world(**rules | changes, map=group[0].walls)
+            size = settings.how_many(_BATCH_CELLS, 1024)
+            for first in range(0, len(group), size):
+                walls, starts, goals, _, limits = zip(*group[first : first + size], strict=True)
+                maps = compose(np.array(walls), np.array(goals), len(settings.terrain))
+                facing_north = np.pad(starts, ((0, 0), (1, 0)))
+                simulator = Simulator(settings, len(maps), Tasks(maps, facing_north))
+                simulator.seed(seed + done)
+                done += len(maps)
+                if settings.max_steps is None:
+                    simulator.episodes["limit"] = [limit or 0 for limit in limits]
+                yield simulator
+
+    words = f"the tasks of {Path(path).name}"
+    words += f", less {skipped} skipped that stand on a wall or have no route" if skipped else ""
+    return TaskSet(batches(), len(tasks), Provenance(words, None, skipped))

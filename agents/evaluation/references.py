@@ -1,0 +1,63 @@
+"""What the teacher and the best policy would get on a batch of tasks."""
+
+import hashlib
+
+import numpy as np
+
+from gridnav_env.dynamics.rules import quitting_return, route_return
+from gridnav_env.simulator import Simulator
+from gridnav_env.solvers.expert import shortest_all, solve
+from gridnav_env.solvers.optimum import optimal_values, policy_values
+from gridnav_env.stepping import default_limit
+
+Columns = dict[str, np.ndarray]
+"""Raw results by name, with an entry for each episode. NaN is unknown."""
+
+_EXACT_WORK = 2**24
+"""The most states × steps of one task for which value iteration is run."""
+
+
+def survey(simulator: Simulator, time_limit: int | None) -> Columns:
+    """Each task's identity, its shortest path's length and steps, and its time limit."""
+    settings, episodes = simulator.settings, simulator.episodes
+    best, steps = shortest_all(simulator.maps, settings.rules, episodes)
+    if np.isinf(best).any():
+        task = episodes[np.isinf(best).argmax()]
+        start, goal = tuple(task["start"][1:].tolist()), tuple(task["goal"].tolist())
+        raise ValueError(f"no route joins {start} to {goal} under these rules; remove that task")
+    by_task = [default_limit(settings.size, count) for count in steps.tolist()]
+    limit = np.where(episodes["limit"] > 0, episodes["limit"], by_task).clip(0, time_limit or 2**62)
+    pairs = zip(simulator.maps, episodes["start"], strict=True)
+    names = [hashlib.sha1(planes.tobytes() + start.tobytes()).digest() for planes, start in pairs]
+    return {"task": np.array(names), "best": best, "steps": steps, "limit": limit}
+
+
+def exact_returns(simulator: Simulator, tasks: Columns, table: np.ndarray | None) -> Columns:
+    """The teacher's and the optimal return, and that of a table of actions if it can slip."""
+    settings, limits = simulator.settings, tasks["limit"]
+    rules, motion = settings.rules, settings.motion
+    teacher = route_return(rules, tasks["best"])
+    optimal, expected = teacher.copy(), simulator.episodes["total"].copy()
+    # Where the teacher is right, has the time and beats giving up, its return is the optimum.
+    settled = (tasks["steps"] <= limits) & (teacher >= quitting_return(rules, limits))
+    for index in np.flatnonzero(~(settled & settings.teacher_is_right)):
+        planes, limit = simulator.maps[index], int(limits[index])
+        if motion.poses * settings.cells * min(limit, 8 * sum(settings.size)) > _EXACT_WORK:
+            teacher[index] = optimal[index] = np.nan
+            continue
+        start, taught = (
+            tuple(simulator.episodes["start"][index]),
+            solve(planes[None], rules).optimal,
+        )
+        optimal[index] = optimal_values(planes, rules, limit)[start]
+        teacher[index] = policy_values(planes, rules, limit, taught[0])[start]
+        if table is not None and settings.slip:
+            chosen = np.eye(motion.actions, dtype=bool)[table[index]]
+            expected[index] = policy_values(planes, rules, limit, chosen)[start]
+    return {"teacher": teacher, "optimal": optimal, "expected": expected}
+
+
+def outcomes(simulator: Simulator) -> Columns:
+    """How each episode went."""
+    names = "success", "truncated", "collisions", "length", "total"
+    return {name: simulator.episodes[name].copy() for name in names}

@@ -1,0 +1,158 @@
+"""Encoders, which describe each cell of a map, and the small net that turns that into numbers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear, pad
+
+from agents.layers.operators import is_traced
+from agents.planners.patches import MAX_PLANES, distinct_patches
+from agents.planners.symmetry import TAPS, Shared, fixed, oriented
+from gridnav_env import checks
+from gridnav_env.grid import AGENT, GOAL, WALLS
+
+MAX_WIDTH = 4096
+
+
+def width(name: str, value: Any, least: int = 1) -> int:
+    """Checks a layer's width."""
+    return checks.whole(name, value, least, MAX_WIDTH)
+
+
+def uniform(*shape: int, fan_in: int) -> Tensor:
+    """Initial weights, as torch draws them for its own layers."""
+    return (2 * torch.rand(shape) - 1) / fan_in**0.5
+
+
+class Features(NamedTuple):
+    """What an encoder makes of a batch of maps. Cells that look alike may share a row.
+
+    Attributes:
+        rows: (U, F).
+        kinds: Each cell's row, (B, H, W) int32.
+    """
+
+    rows: Tensor
+    kinds: Tensor
+
+    @classmethod
+    def from_planes(cls, planes: Tensor) -> "Features":
+        """A row for each cell of planes (B, F, H, W)."""
+        count, _, rows, cols = planes.shape
+        kinds = torch.arange(count * rows * cols, dtype=torch.int32, device=planes.device)
+        return cls(planes.permute(0, 2, 3, 1).flatten(0, 2), kinds.view(count, rows, cols))
+
+    def spread(self, table: Tensor) -> Tensor:
+        """Numbers for each row (U, C) as planes (B, C, H, W)."""
+        index = self.kinds.long().view(-1, 1).expand(-1, table.shape[1])
+        return table.gather(0, index).unflatten(0, self.kinds.shape).permute(0, 3, 1, 2)
+
+
+class Encoder(nn.Module):
+    """Maps (B, P, H, W) to ``Features``. A subclass implements ``forward``.
+
+    Attributes:
+        shape: A row's layout, as (channels, taps).
+        taps: How the grid's symmetries permute the taps; None if they do more to a row than that.
+        goal: Which channel shows the goal, if any.
+    """
+
+    shape: tuple[int, int]
+    taps: np.ndarray | None = None
+    goal: int | None = None
+
+
+class PatchEncoder(Encoder):
+    """Describes a cell by its 3×3 patch. Beyond the edge there is wall.
+
+    Binary maps, given as int8, have few distinct patches, and those get one row each.
+    """
+
+    taps, goal = TAPS, GOAL
+
+    def __init__(self, planes: int) -> None:
+        super().__init__()
+        self.shape = planes, 9
+
+    def forward(self, maps: Tensor) -> Features:
+        if maps.dtype == torch.int8 and maps.shape[1] <= MAX_PLANES and not is_traced():
+            patches, kinds = distinct_patches(maps.contiguous().numpy(force=True))
+            distinct = torch.from_numpy(patches).flatten(1)
+            return Features(distinct.to(maps.device), torch.from_numpy(kinds).to(maps.device))
+        framed, (rows, cols) = walled_in(maps), maps.shape[2:]
+        corners = [(top, left) for top in range(3) for left in range(3)]
+        taps = [framed[:, :, top : top + rows, left : left + cols] for top, left in corners]
+        return Features.from_planes(torch.stack(taps, dim=2).flatten(1, 2))
+
+
+def walled_in(maps: Tensor) -> Tensor:
+    """Maps (B, P, H, W) with a ring of wall around them."""
+    ring = 1, 1, 1, 1
+    return torch.cat([pad(maps[:, : WALLS + 1], ring, value=1), pad(maps[:, WALLS + 1 :], ring)], 1)
+
+
+class ExtractorEncoder(Encoder):
+    """A user's SB3 features extractor, from observations to planes (B, ``features_dim``, H, W).
+
+    One plan serves every state, so the planes of the agent and its pose are blank.
+    """
+
+    def __init__(self, extractor: Any, pose_planes: int) -> None:
+        super().__init__()
+        self.extractor, self._pose_planes = extractor, pose_planes
+        self.shape = extractor.features_dim, 1
+
+    def forward(self, maps: Tensor) -> Features:
+        maps = maps if maps.is_floating_point() else maps.float()
+        blank = torch.zeros_like(maps[:, :1])
+        parts = maps[:, :AGENT], blank, maps[:, AGENT:], *[blank] * self._pose_planes
+        planes = self.extractor(torch.cat(parts, dim=1))
+        if planes.shape != (wanted := (maps.shape[0], self.shape[0], *maps.shape[2:])):
+            raise ValueError(
+                f"a planner needs features for each cell, of shape {wanted}; "
+                f"{type(self.extractor).__name__} gave {tuple(planes.shape)}; use padded "
+                "convolutions, and do not flatten them"
+            )
+        return Features.from_planes(planes)
+
+
+class LocalNet(nn.Module):
+    """Two linear layers and a ReLU, on an encoder's rows. On patches it is a convolution.
+
+    Args:
+        encoder: Whose rows it reads.
+        hidden: The width between the two layers.
+        outputs: How the symmetries permute the outputs.
+        symmetric: Whether to share weights among the symmetries, if the encoder allows it.
+        goal_gain: What multiplies the goal's plane, which has one mark among many walls.
+    """
+
+    gain: Tensor
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        hidden: int,
+        outputs: np.ndarray,
+        symmetric: bool,
+        goal_gain: float = 10.0,
+    ) -> None:
+        super().__init__()
+        (channels, taps), symmetric = encoder.shape, symmetric and encoder.taps is not None
+        units, fan_in = oriented(width("hidden", hidden)), channels * taps
+        axes = [units, fixed(channels), fixed(taps) if encoder.taps is None else encoder.taps]
+        self.first = Shared(uniform(hidden, channels, taps, fan_in=fan_in), axes, symmetric)
+        self.bias = Shared(uniform(hidden, fan_in=fan_in), [units], symmetric)
+        last = uniform(outputs.shape[1], hidden, fan_in=hidden)
+        self.last = Shared(last, [outputs, units], symmetric)
+        gain = torch.ones(channels, 1)
+        if encoder.goal is not None:
+            gain[encoder.goal] = goal_gain
+        self.register_buffer("gain", gain, persistent=False)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """(U, F) to (U, outputs)."""
+        hidden = linear(rows.to(self.gain), (self.first() * self.gain).flatten(1), self.bias())
+        return linear(hidden.relu_(), self.last())

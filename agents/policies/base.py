@@ -1,0 +1,138 @@
+"""What every policy of this package is, and how it says what it can do."""
+
+import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from stable_baselines3.common.policies import BasePolicy
+from torch import Tensor, nn
+
+from agents.policies.planes import Planes
+from agents.world_model.beliefs import Belief
+
+
+class Abilities(NamedTuple):
+    """What a policy can do. The defaults are those of any other SB3 policy.
+
+    Attributes:
+        any_size: Whether it acts on maps of other sizes than it learned on.
+        knows_every_state: Whether it has ``greedy_actions``, at little more cost than one action.
+        one_task: Whether it knows only the map and the goal that it learned on.
+        values_are_returns: Whether the values that ``inspect`` gives are expected returns.
+        imitates: What it learns from in ``pretrain``: ``"states"``, ``"sequences"`` or nothing.
+    """
+
+    any_size: bool = False
+    knows_every_state: bool = False
+    one_task: bool = False
+    values_are_returns: bool = False
+    imitates: str | None = None
+
+
+class Insight(NamedTuple):
+    """What a policy has worked out for one map. With several poses, those are a first axis.
+
+    Attributes:
+        reward: The learned reward (H, W), or None if it has none.
+        value: Each state's value (H, W), in the policy's own units.
+        scores: Each action's score (H, W, A). The policy favours the highest.
+    """
+
+    reward: np.ndarray | None
+    value: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def of(cls, reward: np.ndarray | None, value: np.ndarray, scores: np.ndarray) -> "Insight":
+        """From values (O, H, W) and scores (O, H, W, A)."""
+        return cls(reward, value, scores) if len(value) > 1 else cls(reward, value[0], scores[0])
+
+
+class GridPolicy(BasePolicy):
+    """An SB3 policy for observations that are planes. A subclass implements ``_act``.
+
+    Attributes:
+        planes: What its observations hold.
+    """
+
+    planes: Planes
+    optimizer: Any = None
+
+    @property
+    def abilities(self) -> Abilities:
+        """What it can do."""
+        return Abilities()
+
+    @property
+    def blueprint(self) -> dict[str, Any]:
+        """The options that build this policy again, as plain data."""
+        return {}
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        spaces = {"observation_space": self.observation_space, "action_space": self.action_space}
+        return spaces | self.blueprint | {"lr_schedule": self._dummy_schedule}
+
+    def set_training_mode(self, mode: bool) -> None:
+        """As in SB3, but it walks the modules only when the mode changes."""
+        if mode != self.training:
+            self.train(mode)
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+    ) -> tuple[np.ndarray, Any]:
+        """SB3's ``predict``, for one observation or a batch, at any size that the policy allows."""
+        if torch.jit.is_tracing():
+            raise ValueError("predict gives NumPy arrays, which no trace follows; trace the policy")
+        self.set_training_mode(False)
+        actions = self._act(self._checked(observation), deterministic)
+        return actions if np.ndim(observation) == 4 else actions.reshape(()), state
+
+    def _predict(self, observation: Any, deterministic: bool = False) -> Tensor:
+        actions, _ = self.predict(observation, deterministic=deterministic)
+        return torch.from_numpy(actions).to(self.device).reshape(-1)
+
+    def _checked(self, observations: Any) -> np.ndarray:
+        return self.planes.checked(observations, self.abilities.any_size)
+
+    def _act(self, batch: np.ndarray, deterministic: bool) -> np.ndarray:
+        """The actions (B,) for checked observations."""
+        raise NotImplementedError
+
+    def copy_weights(self, source: "GridPolicy") -> None:
+        """Takes over what a policy of the same kind has learned."""
+        copy_state(source, self, source.blueprint)
+
+    def greedy_actions(self, observations: np.ndarray) -> np.ndarray:
+        """The deterministic action in every state, (B, O, H, W), wherever the agent stands."""
+        raise NotImplementedError
+
+    def beliefs(self) -> list[Belief] | None:
+        """What it has learned that each action does in each pose, if it learns that."""
+        return None
+
+    def inspect(self, observation: np.ndarray) -> Insight | None:
+        """What it has worked out for one observation's map, if it can say."""
+        return None
+
+
+def copy_state(source: nn.Module, target: nn.Module, options: dict[str, Any]) -> None:
+    """``load_state_dict``, which leaves the target as it was if the source does not fit."""
+    before = copy.deepcopy(target.state_dict())
+    try:
+        target.load_state_dict(source.state_dict())
+    except RuntimeError as error:
+        target.load_state_dict(before)
+        raise ValueError(mismatch(options)) from error
+
+
+def mismatch(options: dict[str, Any]) -> str:
+    """Why a model cannot begin from an agent that has these options."""
+    return (
+        "the agent's weights do not fit this model; give its env the agent's moves and terrain, "
+        f"and build it with policy_kwargs={options}"
+    )

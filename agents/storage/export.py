@@ -1,0 +1,96 @@
+"""A VIN as ONNX."""
+
+import copy
+import logging
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from agents.storage.agent_files import as_agent
+from agents.storage.files import write_atomically
+from gridnav_env.simulator import Simulator
+
+_EXPORTABLE = "vin", "hvin"
+_MOST_ITERATIONS = 1024
+"""The graph holds each step of value iteration."""
+
+
+class _Logits(nn.Module):
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return self.network.planner.logits(self.network.plan_in_torch(observations)[0])
+
+
+def export_onnx(agent: Any, path: str | os.PathLike[str], size: Any = None) -> None:
+    """Writes a VIN that takes float32 ``observations`` (B, P, H, W) and gives ``logits`` (B, A).
+
+    The file is written only if onnxruntime gives the agent's own logits on sample tasks.
+
+    Args:
+        agent: As for ``evaluate``.
+        path: The file.
+        size: The maps' side, or (rows, cols). By default the size that it learned at.
+    """
+    agent = as_agent(agent)
+    blueprint = agent.policy.blueprint if agent.abilities.imitates == "states" else {}
+    if blueprint.get("planner") not in _EXPORTABLE:
+        raise ValueError(
+            "only a VIN can be exported, since it plans for a fixed number of steps; use an agent "
+            "with the vin or hvin planner"
+        )
+    settings = agent.world() if size is None else agent.world(size=size, start=None, goal=None)
+    if (steps := blueprint["iterations"] or sum(settings.size)) > _MOST_ITERATIONS:
+        raise ValueError(
+            f"an exported VIN has at most {_MOST_ITERATIONS} iterations, and this one would have "
+            f"{steps}; use a smaller size"
+        )
+    try:
+        import onnxruntime
+        import onnxscript  # noqa: F401
+    except ImportError as error:
+        raise ValueError("export needs ONNX; install gridnav with its [onnx] extra") from error
+
+    simulator = Simulator(settings.replace(split="train"), settings.how_many(2**14, 32, least=2))
+    simulator.seed(0)
+    simulator.reset()
+    samples = torch.from_numpy(simulator.observe()).float()
+    module = _Logits(copy.deepcopy(agent.policy.network)).float().cpu().eval().requires_grad_(False)
+    model = _convert(module, samples)
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    (theirs,), ours = session.run(None, {"observations": samples.numpy()}), module(samples).numpy()
+    if not np.allclose(theirs, ours, rtol=1e-3, atol=1e-4 * np.abs(ours).max()):
+        raise FloatingPointError(
+            "onnxruntime does not give this agent's logits; nothing was written"
+        )
+    write_atomically(path, model)
+
+
+def _convert(module: nn.Module, samples: Tensor) -> bytes:
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)  # It lists the operators of packages that are not installed.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                module,
+                (samples,),
+                input_names=["observations"],
+                output_names=["logits"],
+                dynamic_shapes=({0: torch.export.Dim("batch")},),
+                dynamo=True,
+                verbose=False,
+            )
+    finally:
+        logger.setLevel(level)
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:  # These are stack traces, with the paths of the user's files.
+        del node.metadata_props[:]
+    return model.SerializeToString()

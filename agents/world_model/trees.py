@@ -1,0 +1,119 @@
+"""Decision trees on binary features, pruned by minimum description length.
+
+A grid's rules are short: "this move works unless one of these three cells is a wall". A tree can
+state that exactly after a few examples, with chances of exactly 0 and 1, and then holds for patches
+that it has never seen.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaln
+
+from gridnav_env.jit import kernel
+
+LEAF = -1
+_DEEPEST = 32
+
+Evidence = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""The nats that each split saves, from the moments of a node (3,) and of its splits' marked sides
+(F, 3). Moments are a count, a sum and a sum of squares."""
+
+
+def evidence_on_chances(node: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """For an event that is, with equal prior chance, impossible, certain, or anything between."""
+
+    def code_length(moments: np.ndarray) -> np.ndarray:
+        count, hits = moments[..., 0], moments[..., 1]
+        certain = (hits == 0) | (hits == count)
+        return math.log(3) - np.where(certain, 0, betaln(hits + 1, count - hits + 1))
+
+    return code_length(node) - code_length(marked) - code_length(node - marked)
+
+
+def evidence_on_amounts(node: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """For a number with normal noise: the Bayesian information criterion."""
+
+    def squared_error(moments: np.ndarray) -> np.ndarray:
+        count, total, squares = moments[..., 0], moments[..., 1], moments[..., 2]
+        return np.maximum(0, squares - total**2 / np.maximum(count, 1))
+
+    rounding = 1e-10 * node[2] + 1e-300  # So that an exact fit is not split on its last digits.
+    remaining = squared_error(marked) + squared_error(node - marked)
+    return node[0] / 2 * np.log((squared_error(node) + rounding) / (remaining + rounding)) - (
+        math.log(node[0]) / 2
+    )
+
+
+class Node(NamedTuple):
+    """A subtree: its mean, and unless it is a leaf its feature and both sides, unmarked first."""
+
+    mean: float
+    feature: int = LEAF
+    sides: tuple["Node", ...] = ()
+    saving: float = 0.0
+
+
+def best_tree(
+    features: np.ndarray, moments: np.ndarray, evidence: Evidence, likely: np.ndarray
+) -> Node:
+    """The tree for rows of features (N, F), from the moments (N, 3) of what was seen at each.
+
+    It is grown twice: on all features, and on the ``likely`` ones alone, which are cheaper to name.
+    """
+    subsets = likely, np.arange(features.shape[1])
+    found = [_grow(features[:, one], one, moments, evidence, 0) for one in subsets if len(one)]
+    return max(found, key=lambda tree: tree.saving)
+
+
+def _grow(
+    features: np.ndarray, names: np.ndarray, moments: np.ndarray, evidence: Evidence, depth: int
+) -> Node:
+    node, naming = moments.sum(axis=0), math.log(len(names))
+    leaf = Node(node[1] / node[0])
+    if depth == _DEEPEST or node[2] - node[1] * leaf.mean <= 1e-10 * node[2]:
+        return leaf
+    marked = features.T @ moments
+    divides = (marked[:, 0] > 0) & (marked[:, 0] < node[0])
+    savings = np.where(divides, evidence(node, marked), -np.inf)
+    best = int(savings.argmax())
+    # A split must pay for naming its feature, but its own splits may help it to.
+    if savings[best] < naming / 2:
+        return leaf
+    sides = tuple(
+        _grow(features[side], names, moments[side], evidence, depth + 1)
+        for side in (features[:, best] == 0, features[:, best] != 0)
+    )
+    saving = savings[best] - naming + sum(side.saving for side in sides)
+    return Node(leaf.mean, int(names[best]), sides, saving) if saving > 0 else leaf
+
+
+def flatten(trees: list[Node]) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's feature and first side (M, 2), and its mean (M,). The roots come first."""
+    nodes, links = list(trees), []
+    for node in nodes:
+        links.append((node.feature, len(nodes)))
+        nodes += node.sides
+    return np.array(links, np.int32).reshape(-1, 2), np.array([node.mean for node in nodes])
+
+
+def leaves(links: np.ndarray, means: np.ndarray, node: int) -> list[float]:
+    """All that one flattened tree can say."""
+    feature, first = links[node]
+    if feature == LEAF:
+        return [float(means[node])]
+    return leaves(links, means, first) + leaves(links, means, first + 1)
+
+
+@kernel
+def evaluate(links: np.ndarray, means: np.ndarray, trees: int, features: np.ndarray) -> np.ndarray:
+    """What flattened trees say for rows of features (N, F). Shape (N, trees)."""
+    result = np.empty((len(features), trees))
+    for row, tree in np.ndindex(*result.shape):
+        node = tree
+        while links[node, 0] != LEAF:
+            node = links[node, 1] + (features[row, links[node, 0]] != 0)
+        result[row, tree] = means[node]
+    return result

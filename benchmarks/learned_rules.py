@@ -1,0 +1,81 @@
+"""``ModelBased`` on other people's worlds: ``python -m benchmarks.learned_rules [FILE.scen...]``."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+from agents import ModelBased, ModelPolicy, evaluate
+from benchmarks.timing import seconds
+from gridnav_env.wrappers import MinigridPlanes
+
+SEEDS, EPISODES, TEST_SEED = range(5), 200, 10**6
+MINIGRID = {
+    "LavaCrossingS9N1": (4000, "LavaCrossingS11N5"),
+    "LavaCrossingS9N2": (4000, "LavaCrossingS11N5"),
+    "LavaCrossingS9N3": (4000, "LavaCrossingS11N5"),
+    "SimpleCrossingS9N1": (4000, "SimpleCrossingS11N5"),
+    "SimpleCrossingS9N2": (4000, "SimpleCrossingS11N5"),
+    "SimpleCrossingS9N3": (4000, "SimpleCrossingS11N5"),
+    "LavaGapS7": (4000,),
+    "FourRooms": (4000,),
+    "DoorKey-8x8": (15_000,),
+    "MultiRoom-N6": (15_000,),
+    "DoorKey-16x16": (60_000,),
+}
+"""The env steps for each task, and a larger one to score on as well."""
+LAKES = runpy.run_path(str(Path(__file__).parents[1] / "docs/examples/frozen_lake.py"))["lakes"]
+
+
+def minigrid(name: str) -> gym.Env:
+    return MinigridPlanes(gym.make(f"minigrid:MiniGrid-{name}-v0"))
+
+
+def success(agent: object, name: str, episodes: int = EPISODES, seed: int = TEST_SEED) -> float:
+    return 100 * evaluate(agent, env=minigrid(name), episodes=episodes, seed=seed).success
+
+
+def share_of_optimal_success(model: ModelBased, horizon: int = 200) -> float:
+    """Both chances of arriving in time, exactly, from FrozenLake's own transition table."""
+    env, ours, best = LAKES(), 0.0, 0.0
+    for seed in range(TEST_SEED, TEST_SEED + EPISODES):
+        observation, _ = env.reset(seed=seed)
+        moves, rewards = np.zeros((64, 4, 64)), np.zeros((64, 4))
+        for state, action in np.ndindex(64, 4):
+            for chance, after, reward, ended in env.unwrapped.lake.P[state][action]:
+                moves[state, action, after] += chance * (not ended)
+                rewards[state, action] += chance * reward
+        chosen, values = model.policy.greedy_actions(observation[None]).ravel(), np.zeros((2, 64))
+        for _ in range(horizon):
+            own, optimal = (rewards + moves @ one for one in values)
+            values = own[np.arange(64), chosen], optimal.max(axis=1)
+        ours, best = ours + values[0][0], best + values[1][0]
+    return 100 * ours / best
+
+
+def trained(make: object, steps: int) -> tuple[list[ModelBased], str]:
+    models = [ModelBased(ModelPolicy, make(), seed=seed) for seed in SEEDS]
+    times = [seconds(lambda model=model: model.learn(steps)) for model in models]
+    return models, f"{steps:,} steps, {np.median(times):.0f} s"
+
+
+def report(name: str, training: str, scores: list[float]) -> None:
+    print(f"| {name} | {training} | {', '.join(f'{one:.1f}' for one in scores)} |", flush=True)
+
+
+if __name__ == "__main__":
+    models, training = trained(lambda: gym.make("GridNav-v0"), 10_000)
+    for path in sys.argv[1:]:
+        found = [evaluate(model, tasks=path, episodes=20) for model in models]
+        report(f"{Path(path).name}, success", training, [100 * one.success for one in found])
+        report("the same, shortest", "", [100 * one.shortest for one in found])
+    for name, (steps, *larger) in MINIGRID.items():
+        models, training = trained(lambda name=name: minigrid(name), steps)
+        for task in (name, *larger):
+            report(
+                task, training if task == name else "the same", [success(m, task) for m in models]
+            )
+    models, training = trained(LAKES, 100_000)
+    report("FrozenLake, % of the optimum", training, [*map(share_of_optimal_success, models)])

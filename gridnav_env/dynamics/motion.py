@@ -1,0 +1,110 @@
+"""Motion as data: where each action leads from each pose, if nothing is in the way.
+
+A state is (pose, row, col). A pose is what it holds besides the cell, such as a heading. Compass
+moves are the case of one pose.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gridnav_env.grid import COMPASS, LENGTHS, OFFSETS, Cell
+
+State = tuple[int, int, int]
+
+
+class Motion(NamedTuple):
+    """The table of one way to move, for O poses and A actions.
+
+    The solvers search backwards from the goal, so two things must hold: an action takes no two
+    poses to the same one, and any cell that can be left can be returned to.
+
+    Attributes:
+        names: Each action's name.
+        next_pose: (O, A).
+        offset: The (row, col) displacement, (O, A, 2).
+        length: The steps that an action costs, (A,).
+        veers: The two actions that an action may slip into, (A, 2).
+        headings: The (row, col) direction that a pose faces, or zeros, (O, 2).
+    """
+
+    names: tuple[str, ...]
+    next_pose: np.ndarray
+    offset: np.ndarray
+    length: np.ndarray
+    veers: np.ndarray
+    headings: np.ndarray
+
+    @property
+    def actions(self) -> int:
+        """A."""
+        return len(self.names)
+
+    @property
+    def poses(self) -> int:
+        """O."""
+        return len(self.next_pose)
+
+    @property
+    def pose_planes(self) -> int:
+        """How many planes of an observation show the pose. A lone pose needs none."""
+        return self.poses if self.poses > 1 else 0
+
+    @property
+    def previous_pose(self) -> np.ndarray:
+        """The pose from which an action leads to a pose, (O, A)."""
+        return np.argsort(self.next_pose, axis=0)
+
+    def heading(self, pose: int) -> Cell:
+        """One row of ``headings``."""
+        down, right = self.headings[pose].tolist()
+        return down, right
+
+
+def _compass(actions: int) -> Motion:
+    stride = 8 // actions
+    return Motion(
+        names=COMPASS[::stride],
+        next_pose=np.zeros((1, actions), int),
+        offset=OFFSETS[None, ::stride].copy(),
+        length=LENGTHS[::stride].copy(),
+        veers=(np.arange(actions)[:, None] + (-1, 1)) % actions,
+        headings=np.zeros((1, 2), int),
+    )
+
+
+def _drive() -> Motion:
+    left, right = 0, 1
+    headings = OFFSETS[::2].copy()
+    return Motion(
+        names=("left", "right", "forward"),
+        next_pose=(np.arange(4)[:, None] + (-1, 1, 0)) % 4,
+        offset=headings[:, None] * np.array([0, 0, 1])[:, None],
+        length=np.ones(3),
+        # A wheel that slips turns the robot on the spot. Turns themselves are sure.
+        veers=np.array([(left, left), (right, right), (left, right)]),
+        headings=headings,
+    )
+
+
+MOTIONS: dict[int | str, Motion] = {8: _compass(8), 4: _compass(4), "drive": _drive()}
+"""By the env's argument ``moves``. No two have the same numbers of actions and poses."""
+
+
+def find_moves(actions: int, poses: int | None = None) -> int | str | None:
+    """The first key of ``MOTIONS`` with so many actions and, if that is given, poses."""
+    for moves, motion in MOTIONS.items():
+        if motion.actions == actions and poses in (None, motion.poses):
+            return moves
+    return None
+
+
+def find_motion(actions: int, poses: int | None = None) -> Motion:
+    """The table that ``find_moves`` names."""
+    if (moves := find_moves(actions, poses)) is None:
+        raise ValueError(
+            f"no known motion has {actions} actions{f' and {poses} poses' if poses else ''}; give "
+            "Discrete(8) or Discrete(4), clockwise from north, or left, right and forward with "
+            "four headings; ModelBased learns what any other actions do"
+        )
+    return MOTIONS[moves]

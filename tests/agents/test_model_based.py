@@ -1,0 +1,195 @@
+import gymnasium as gym
+import minigrid  # noqa: F401
+import numpy as np
+import pytest
+import torch
+from gymnasium.utils.env_checker import check_env
+from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.env_util import make_vec_env
+
+from agents import (
+    GridNavVecEnv,
+    ModelBased,
+    ModelPolicy,
+    evaluate,
+    load_agent,
+    plan_route,
+    save_agent,
+)
+from agents.layers import expectation
+from agents.storage.agent_files import read_tensors, write_tensors
+from agents.world_model import trees
+from gridnav_env.wrappers import MinigridPlanes
+from tests.agents.test_wrappers import as_floats
+from tests.worlds import ROOM, STEPS, E, make, observations
+from train.pictures import beliefs_picture, episode_frames
+
+
+def learned(env, steps, **options):
+    return ModelBased(ModelPolicy, env, seed=0, **options).learn(steps)
+
+
+def planes(name):
+    return MinigridPlanes(gym.make(f"MiniGrid-{name}-v0"))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return learned(GridNavVecEnv(8), 10_000)
+
+
+@pytest.mark.parametrize("discount", [1.0, 0.9])
+@pytest.mark.parametrize("most_visits", [2**23, 10])
+def test_the_kernel_equals_its_definition(monkeypatch, discount, most_visits):
+    monkeypatch.setattr(expectation, "_STATES_A_CALL", most_visits)
+    rng = np.random.default_rng(0)
+    ways = [
+        (*choice, rng.integers(2), *rng.integers(-2, 3, 2)) for choice in [*np.ndindex(2, 3)] * 3
+    ]
+    outcomes = np.array(sorted([*ways[1:], (0, 0, 0, 0, 0)]))
+    chances = rng.dirichlet([1, 1, 1, 0.2], (20, 6))[..., :3].reshape(20, -1)
+    rewards = rng.uniform(-0.2, -0.1, (20, 2, 3)) + (1 - chances.reshape(20, 2, 3, 3).sum(-1))
+    dynamics = expectation.Dynamics(outcomes, chances, rewards, discount, -2.0, 0.1)
+    kinds = rng.integers(20, size=(3, 6, 9), dtype=np.int32)
+    plain = expectation.definition(dynamics, torch.from_numpy(kinds))
+    np.testing.assert_allclose(expectation.expected_values(dynamics, kinds), plain, atol=1e-3)
+
+
+def test_a_tree_finds_the_rule_and_ignores_the_noise():
+    rng = np.random.default_rng(0)
+    features = rng.random((3000, 12)) < 0.3
+    hits = (rng.random(3000) < 0.8) & ~features[:, 2] & ~features[:, 7]
+    moments = np.column_stack([np.ones(3000), hits, hits])
+    tree = trees.best_tree(features, moments, trees.evidence_on_chances, np.arange(0))
+    links, means = trees.flatten([tree])
+    assert sorted(links[:, 0]) == [-1, -1, -1, 2, 7]
+    found = trees.evaluate(links, means, 1, np.eye(12, dtype=np.int8)[[0, 2, 7]])
+    assert found[:, 0].tolist() == [pytest.approx(0.8, abs=0.03), 0, 0]
+
+
+def test_it_takes_shortest_paths_on_maps_of_any_size(model):
+    assert evaluate(model).shortest > 0.99
+    large = evaluate(model, layout="maze", size=127, episodes=10)
+    assert large.success == large.shortest == 1
+    assert plan_route(ROOM, (0, 0), (2, 4), model).length == pytest.approx(2 + 8**0.5)
+
+
+def test_it_believes_the_true_rules(model):
+    for belief, step in zip(model.policy.beliefs(), STEPS, strict=True):
+        (usual,) = belief.usual
+        assert usual == (1, 0, step, False, pytest.approx(-0.01 * np.hypot(*step)))
+        walls = {cell for plane, cell in belief.exceptions if plane == 0}
+        assert walls == {step, (step[0], 0), (0, step[1])} - {(0, 0)}
+        assert belief.exceptions[1, step][0].reward == pytest.approx(1 + usual.reward)
+    assert episode_frames(model, last_only=True)[0].shape[1] > 1400
+    assert beliefs_picture("vin") is None
+
+
+class Shuffled(gym.ActionWrapper):
+    """Nine actions in another order, one of them twice."""
+
+    action_space = gym.spaces.Discrete(9)
+
+    def action(self, action):
+        return [5, 2, 7, 0, 3, 6, 1, 4, 2][action] % self.env.action_space.n
+
+
+@pytest.mark.parametrize("moves", [8, "drive"])
+def test_it_is_told_nothing(moves):
+    def world(**split):
+        return as_floats(Shuffled(make(moves=moves, **split)))
+
+    assert evaluate(learned(world(), 6000), env=world(split="test"), episodes=100).shortest > 0.97
+
+
+@pytest.mark.parametrize("world", [{"slip": 0.2}, {"terrain": (3, 8)}], ids=["slip", "terrain"])
+def test_it_nears_the_optimum_where_the_teacher_is_wrong(world):
+    scores = evaluate(learned(GridNavVecEnv(16, size=10, **world), 40_000), episodes=300)
+    assert scores.regret < 0.08 * (scores.optimal_return - scores.teacher_return)
+
+
+def test_learning_goes_on_after_saving(tmp_path):
+    env = make_vec_env(lambda: make(moves="drive", size=8), 2)
+    scoring = EvalCallback(GridNavVecEnv(1, moves="drive", size=8), eval_freq=200, verbose=0)
+    model = ModelBased(ModelPolicy, env, seed=0).learn(1000, scoring)
+    assert scoring.best_mean_reward > 0.5
+    model.save(tmp_path / "model")
+    seen, loaded = observations(30, moves="drive"), ModelBased.load(tmp_path / "model")
+    assert (loaded.predict(seen)[0] == model.predict(seen)[0]).all()
+    further = ModelBased.load(tmp_path / "model", env).learn(500, reset_num_timesteps=False)
+    assert further.policy.model.experience.moments[:, 0].sum() == 1500
+
+
+def test_damaged_trees_are_refused(model, tmp_path):
+    path = save_agent(model, tmp_path)
+    weights, header = read_tensors(path)
+    weights["model.links"][0] = torch.tensor([3, 10**6])
+    write_tensors(path, weights, header)
+    with pytest.raises(ValueError, match="trees are damaged"):
+        load_agent(path)
+
+
+def test_an_untrained_model_acts():
+    assert ModelBased(ModelPolicy, make()).predict(observations(3))[0].shape == (3,)
+
+
+class Jumpy(gym.Wrapper):
+    """Going east from the second column throws the agent to the far end, at a price."""
+
+    def step(self, action):
+        state = self.unwrapped.simulator.episodes["state"][0]
+        if action == E and state[2] == 1:
+            state[2] = 7
+        return self.env.step(action)
+
+
+def test_a_jump_that_no_patch_explains_does_no_harm():
+    model = learned(Jumpy(make(size=10)), 4000)
+    assert evaluate(model, env=make(size=10, split="test"), episodes=50).success > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "larger"),
+    [
+        ("LavaCrossingS9N2", 4000, "LavaCrossingS11N5"),
+        ("DoorKey-8x8", 15_000, "DoorKey-16x16"),
+        ("MultiRoom-N4-S5", 8000, "MultiRoom-N6"),
+    ],
+)
+def test_it_solves_minigrid(tmp_path, name, steps, larger):
+    path = save_agent(learned(planes(name), steps), tmp_path)
+    for task in (name, larger):
+        assert evaluate(path, env=planes(task), episodes=10, seed=10**6).success == 1
+    with pytest.raises(ValueError, match="env=env"):
+        evaluate(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "actions"),
+    [
+        ("Empty-Random-6x6", (8, 6, 6), 3),
+        ("FourRooms", (8, 19, 19), 3),
+        ("SimpleCrossingS9N1", (8, 9, 9), 3),
+        ("LavaGapS5", (8, 5, 5), 3),
+        ("DistShift1", (8, 7, 9), 3),
+        ("MultiRoom-N2-S4", (12, 25, 25), 4),
+        ("DoorKey-5x5", (21, 5, 5), 5),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*different from the unwrapped")
+def test_minigrid_as_planes(name, shape, actions):
+    env = planes(name)
+    check_env(env, skip_render_check=True)
+    seen, _ = env.reset(seed=0)
+    assert (seen.shape, env.action_space.n) == (shape, actions)
+    world = env.unwrapped
+    (col, row), (right, down) = world.agent_pos, world.dir_vec
+    assert seen[2, row, col] == 1 and seen[-env.poses :].sum() == 1
+    assert STEPS[2 * seen[-env.poses :, row, col].argmax()] == (down, right)
+    assert (seen[0] == (world.grid.encode()[..., 0].T == 2)).all()
+
+
+@pytest.mark.parametrize("name", ["MiniGrid-KeyCorridorS3R1-v0", "CartPole-v1"])
+def test_other_tasks_are_refused_by_name(name):
+    with pytest.raises(ValueError, match=f"DoorKey; got {name}"):
+        MinigridPlanes(gym.make(name))

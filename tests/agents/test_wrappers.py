@@ -1,0 +1,164 @@
+"""A wrapper that changes the game is gone through or refused; any other is harmless."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import wrappers
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
+    VecEnvWrapper,
+    VecMonitor,
+    VecNormalize,
+)
+
+from agents import GridNavVecEnv, VINPolicy, evaluate, load_agent, pretrain, save_agent, warm_start
+from gridnav_env.tabular import TabularStates
+from tests.agents.test_evaluation import Script
+from tests.worlds import ROOM, make
+from train.pictures import episode_frames
+
+
+class Reverse(gym.ActionWrapper):
+    def action(self, action):
+        return (action + 4) % 8
+
+
+class Blind(gym.ObservationWrapper):
+    def observation(self, observation):
+        observation[0] = 0
+        return observation
+
+
+class Bonus(gym.Wrapper):
+    def step(self, action):
+        observation, reward, *rest, info = self.env.step(action)
+        return observation, reward + info.get("is_success", 0), *rest, info
+
+
+class Counter(gym.Wrapper):
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        return self.env.step(action)
+
+
+class VecScale(VecEnvWrapper):
+    def __init__(self, env, scale):
+        super().__init__(env)
+        self.scale = scale
+
+    def reset(self):
+        return self.venv.reset()
+
+    def step_wait(self):
+        observations, rewards, *rest = self.venv.step_wait()
+        return observations, self.scale * rewards, *rest
+
+
+def as_floats(env):
+    space = gym.spaces.Box(0, 1, env.observation_space.shape)
+    return wrappers.TransformObservation(env, np.float32, space)
+
+
+def in_workers(wrapper):
+    options = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
+    return make_vec_env("GridNav-v0", 1, wrapper_class=wrapper, **options)
+
+
+def taught(env):
+    model = PPO(VINPolicy, env)
+    model.policy.load_state_dict(load_agent("vin").policy.state_dict())
+    return model
+
+
+@pytest.mark.parametrize(
+    ("build", "name"),
+    [
+        (lambda: Reverse(make()), "Reverse"),
+        (lambda: Monitor(Blind(make())), "Blind"),
+        (lambda: Counter(Bonus(make())), "Bonus"),
+        (lambda: wrappers.TransformReward(make(), abs), "TransformReward"),
+        (lambda: wrappers.StickyAction(make(), 0.01), "StickyAction"),
+        (lambda: DummyVecEnv([make, lambda: Reverse(make())]), "Reverse"),
+        (lambda: VecScale(GridNavVecEnv(2), 2), "VecScale"),
+        (lambda: in_workers(Reverse), "Reverse"),
+    ],
+)
+def test_a_changed_game_is_refused_with_the_cure(tmp_path, build, name):
+    model = taught(build())
+    model.save(tmp_path / "model")
+    for agent in (model, PPO.load(tmp_path / "model"), save_agent(model, tmp_path)):
+        for use in (evaluate, episode_frames):
+            with pytest.raises(ValueError, match=rf"through {name}; .*evaluate\(agent, env=env\)"):
+                use(agent)
+    for ready in (pretrain, lambda model: warm_start(model, "vin")):
+        with pytest.raises(ValueError, match=f"through {name}; .*set_env"):
+            ready(model)
+    model.get_env().close()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: Monitor(wrappers.RecordEpisodeStatistics(make())),
+        lambda: Counter(make()),
+        lambda: as_floats(make()),
+        lambda: VecMonitor(VecNormalize(VecScale(GridNavVecEnv(2), 1), norm_obs=False)),
+        lambda: in_workers(wrappers.RecordEpisodeStatistics),
+    ],
+)
+def test_harmless_wrappers_go_on_working(build):
+    env = build()
+    model = taught(env)
+    assert evaluate(model, episodes=50) == evaluate("vin", episodes=50)
+    assert pretrain(model, 2).steps == 2
+    assert not isinstance(env, Counter) or env.steps == 0
+    env.close()
+
+
+def test_a_time_limit_counts(tmp_path):
+    model = taught(make(max_episode_steps=3))
+    expected = evaluate("vin", env=make(max_episode_steps=3, split="test"), episodes=100)
+    for agent in (model, save_agent(model, tmp_path)):
+        assert evaluate(agent, episodes=100).success == expected.success < 0.4
+
+
+def test_through_a_plain_env_every_score_is_the_same():
+    direct = evaluate("vin", episodes=60, seed=3)
+    through = evaluate("vin", env=Monitor(make(split="test")), episodes=60, seed=3)
+    assert through.to_json() | {"scored": direct.scored} == direct.to_json()
+
+
+def test_through_wrappers_the_scores_are_the_real_ones():
+    assert evaluate("vin", env=Reverse(make()), episodes=50).success == 0
+    blind = evaluate("vin", env=Blind(make()), episodes=200)
+    assert 0.2 < blind.success < 0.7 and blind.collision == pytest.approx(1 - blind.success)
+    plain, paid = (evaluate("vin", env=env, episodes=20) for env in (make(), Bonus(make())))
+    assert paid.episode_return == pytest.approx(plain.episode_return + 1)
+    assert paid.shortest == 1 and paid.optimal_return is None and paid.unseen is False
+    batch = evaluate("vin", env=VecScale(GridNavVecEnv(3, split="test"), 10), episodes=20)
+    assert (batch.episodes, batch.success, batch.unseen) == (20, 1, True)
+    assert 8 < batch.episode_return < 10
+
+
+def test_a_foreign_env_is_not_scored_on_gridnav():
+    model = PPO("MlpPolicy", gym.make("CartPole-v1"))
+    with pytest.raises(ValueError, match="through CartPoleEnv"):
+        evaluate(model)
+    scores = evaluate(model, env=gym.make("CartPole-v1"), episodes=5)
+    assert scores.episode_return > 5 and scores.success is None and "CartPole" in str(scores)
+    lake = gym.make("FrozenLake-v1", desc=["SG"], is_slippery=False)
+    assert evaluate(Script(2), env=lake, episodes=2).episode_return == 1
+
+
+@pytest.mark.parametrize("wrapper", [Reverse, Bonus, Blind])
+def test_a_transition_table_never_ignores_a_wrapper(wrapper):
+    task = {"map": ROOM, "goal": (2, 4)}
+    assert TabularStates(Counter(make(**task))).P == TabularStates(make(**task)).P
+    with pytest.raises(ValueError, match=wrapper.__name__):
+        _ = TabularStates(wrapper(make(**task))).P

@@ -1,0 +1,47 @@
+"""Running a command, and turning whatever stops it into one line and an exit code."""
+
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from train.cli.parser import parse
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which cleans up as Ctrl-C does."""
+
+
+def _terminate(*_: Any) -> None:
+    raise _Terminated
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exits with 0, with 1 if there is no route or a run failed, or with 2 on bad input."""
+    flags = parse(sys.argv[1:] if arguments is None else arguments)
+    # OpenMP's idle threads spin for milliseconds, which starves runs that go side by side.
+    os.environ.setdefault("GOMP_SPINCOUNT", "300")
+    os.environ.setdefault("KMP_BLOCKTIME", "0")
+    warnings.formatwarning = lambda message, *_, **__: f"gridnav: {message}\n"
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, _terminate)
+    try:
+        from train.cli.commands import COMMANDS
+
+        return COMMANDS[flags.pop("command")](flags)
+    except BrokenPipeError:  # The reader, such as head, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, OSError, MemoryError, FloatingPointError) as error:
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}"
+        else:
+            message = " ".join(str(error).splitlines()) or "out of memory; use a smaller map"
+        print("; ".join([f"gridnav: {message}", *getattr(error, "__notes__", ())]), file=sys.stderr)
+        return 1 if isinstance(error, FloatingPointError) else 2
+    except KeyboardInterrupt as stop:
+        print("gridnav: stopped", file=sys.stderr)
+        return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)

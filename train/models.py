@@ -1,0 +1,122 @@
+"""From a run's choices and its recipe to an SB3 model."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from agents import GridNavVecEnv
+from agents.imitation.pretraining import fit_sight
+from agents.imitation.teachers import longest_route
+from agents.planners import PLANNERS, planner_options
+from gridnav_env.settings import Settings
+from train.config import RunConfig
+from train.recipes import REACTIVE_DQN, RECIPES, Recipe, Situation
+
+_RANDOM_START = {"convex": True, "channels": 34, "reward_channels": 4, "hidden": 32}
+"""With no hint about moves, spare channels make it likely that every shift is found."""
+_BATCH_CELLS = 2**18
+_NEAR, _TUNED_ROUTE = 16, 32
+
+
+def recipe_for(config: RunConfig) -> Recipe:
+    """The run's recipe."""
+    reactive = config.planner is not None and not PLANNERS[config.planner].plans_whole_map
+    return REACTIVE_DQN if reactive and config.algo == "dqn" else RECIPES[config.algo]
+
+
+def planner_arguments(config: RunConfig) -> dict[str, Any]:
+    """The run's ``policy_kwargs``."""
+    if config.planner is None:
+        return dict(config.options)
+    tuned, known = {}, planner_options(config.planner)
+    if config.options.get("init") == "random" and config.options.get("symmetric", True):
+        tuned = {name: value for name, value in _RANDOM_START.items() if name in known}
+    return {"planner": config.planner, **tuned, **config.options}
+
+
+def imitation_steps(config: RunConfig) -> int | None:
+    """The run's gradient steps of imitation, or None for the planner's default."""
+    slow_start = config.options.get("init") == "random" and not config.demos
+    return config.imitation_steps or (12_000 if slow_start else None)
+
+
+def env_steps(config: RunConfig) -> int:
+    """The run's env steps. Without slip or terrain, a teacher or a model leaves little to learn."""
+    recipe, settings = recipe_for(config), config.settings
+    if config.steps:
+        return config.steps
+    if recipe.tabular:  # Each state must be visited.
+        by_area = settings.motion.poses * settings.cells / 256
+        return int(recipe.steps * max(by_area, _stretch(settings)))
+    if config.from_scratch and recipe.imitates:
+        return int(recipe.steps * _stretch(settings))
+    return recipe.steps // 10 if settings.teacher_is_right else recipe.steps
+
+
+def _stretch(settings: Settings) -> float:
+    """How much longer the routes are than those that the recipes were tuned on.
+
+    With no teacher, the goal's value must be handed back along them step by step.
+    """
+    return float(np.clip(longest_route(settings) / _TUNED_ROUTE, 1, 8))
+
+
+def discount(horizon: float, settings: Settings) -> float:
+    """γ, which keeps the goal in view on a larger map."""
+    return 1 - 1 / (horizon * max(1, sum(settings.size) / 32))
+
+
+def training_settings(config: RunConfig) -> Settings:
+    """The env that a run takes its steps in.
+
+    A policy that knows nothing would never get from a fixed start to a goal that is far away, so it
+    then starts anywhere on the map. This is known as exploring starts.
+    """
+    settings = config.settings
+    anywhere = config.from_scratch and settings.map is not None and longest_route(settings) > _NEAR
+    return settings.replace(start=None) if anywhere else settings
+
+
+def _peak_rate(config: RunConfig, recipe: Recipe, usual: float) -> float:
+    if config.learning_rate:
+        return config.learning_rate
+    if recipe.tabular and config.settings.slip:
+        return 0.2  # Chance must be averaged out.
+    if config.from_scratch and recipe.plans:
+        # In a recurrence of K steps, an error in a weight acts K times over.
+        unrolled = "iterations" in planner_options(str(config.planner))
+        return (recipe.scratch_rate or usual) / (_stretch(config.settings) if unrolled else 1)
+    return usual
+
+
+def _device(config: RunConfig) -> str:
+    if config.device == "cuda" and not torch.cuda.is_available():
+        raise ValueError("device cuda is not available to this build of torch; use cpu or auto")
+    has_kernel = config.planner is not None and PLANNERS[config.planner].has_cpu_kernel
+    return "cpu" if config.device == "auto" and has_kernel else config.device
+
+
+def build_model(config: RunConfig) -> BaseAlgorithm:
+    """The run's SB3 model on its envs, untrained."""
+    recipe, settings = recipe_for(config), training_settings(config)
+    envs = settings.how_many(_BATCH_CELLS, recipe.envs)
+    arguments = recipe.arguments(Situation(settings, envs, config.from_scratch, config.baseline))
+    if recipe.horizon is not None:
+        arguments["gamma"] = discount(recipe.horizon, settings)
+        settings = settings.replace(shaping_gamma=arguments["gamma"])
+    if recipe.rate is not None:
+        peak = _peak_rate(config, recipe, recipe.rate)
+        arguments["learning_rate"] = lambda left: peak * min(1.0, max(0.0, 2 * left) + 0.02)
+    model = recipe.algorithm(
+        recipe.policy,
+        GridNavVecEnv(envs, **settings.arguments()),
+        policy_kwargs=planner_arguments(config),
+        seed=config.seed,
+        device=_device(config),
+        **arguments,
+    )
+    if recipe.plans and config.from_scratch:  # Otherwise imitation or the warm start does this.
+        fit_sight(model, settings)
+    return model
