@@ -1,7 +1,7 @@
 """``ModelBased`` against PPO with a small CNN, on the same planes of Minigrid.
 
-``python -m benchmarks.against_ppo tune|run|plot FOLDER``. ``tune`` tries ``CANDIDATES`` on seeds and
-tasks that ``run`` does not use. A GPU, if there is one, trains the CNN.
+``python -m benchmarks.against_ppo tune|run|plot FOLDER``. ``tune`` tries ``CANDIDATES`` on seeds
+and episodes that ``run`` does not use. A GPU, if there is one, trains the CNN.
 """
 
 import itertools

@@ -1,4 +1,4 @@
-"""``ModelBased`` on other people's worlds: ``python -m benchmarks.learned_rules [FILE.scen...]``."""
+"""``ModelBased`` on others' worlds: ``python -m benchmarks.learned_rules [FILE.scen...]``."""
 
 import runpy
 import sys

@@ -95,7 +95,8 @@ def load_agent(
         path = SHIPPED.get(source, path)
     if not path.exists():
         raise FileNotFoundError(
-            f"no agent at {path}; give a run folder, a saved agent, or one of {', '.join(sorted(SHIPPED))}"
+            f"no agent at {path}; give a run folder, a saved agent, or one of "
+            + ", ".join(sorted(SHIPPED))
         )
     with reading(path):
         if path.suffix == ".zip" and zipfile.is_zipfile(path):

@@ -30,12 +30,10 @@ for rate in torch.linspace(0.01, 0, 1500).tolist():
     costs, shown = cnn(pictures).exp(), route(true_costs)  # It is shown the route, not the costs.
     cheapest = distance_map(costs, GOAL.expand_as(costs))[:, 0, 0]
     optimizer.zero_grad()
-    ((costs * shown).sum(dim=(1, 2)).log() - cheapest.log()).mean().backward()
+    ((costs * shown).sum(dim=(1, 2)) / cheapest).log().mean().backward()
     optimizer.param_groups[0]["lr"] = rate
     optimizer.step()
 
-pictures, true_costs = tasks(1000)
-ours, best = (
-    (route(one) * true_costs).sum(dim=(1, 2)) for one in (cnn(pictures).exp(), true_costs)
-)
-print(f"optimal routes on unseen maps {(ours < best + 1e-3).float().mean():.3f}")
+pictures, truth = tasks(1000)
+excess = ((route(cnn(pictures).exp()) - route(truth)) * truth).sum(dim=(1, 2))
+print(f"optimal routes on unseen maps {(excess < 1e-3).float().mean():.3f}")

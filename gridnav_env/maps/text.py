@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -73,7 +72,7 @@ def _padded(rows: Rows) -> Rows:
     """Rows without the indentation that they share, and filled up with floor to one width."""
     texts = [line.rstrip() for _, line in rows if line.strip()]
     indents = [line[: len(line) - len(line.lstrip())] for line in texts]
-    indent, end = len(os.path.commonprefix(indents)), max(map(len, texts))
+    indent, end = min(map(len, indents)), max(map(len, texts))
     # Above and below the map, only a full row of spaces is part of it.
     inside = [at for at, (_, line) in enumerate(rows) if line.strip() or len(line) >= end > 2]
     rows = rows[inside[0] : inside[-1] + 1]
