@@ -11,10 +11,20 @@ from agents.algorithms import (
 )
 from agents.evaluation.protocol import evaluate
 from agents.imitation.demonstrations import Demonstrations
+from agents.imitation.picture_costs import learn_costs
 from agents.imitation.pretraining import pretrain, warm_start
 from agents.imitation.recording import expert_demonstrations
-from agents.navigation.routes import NoRouteError, plan_route
-from agents.policies import ModelPolicy, RecurrentPolicy, TablePolicy, VINPolicy, VINQPolicy
+from agents.navigation.navigator import Navigator, plan_route
+from agents.navigation.routes import NoRouteError, Route
+from agents.policies import (
+    MaskableVINPolicy,
+    ModelPolicy,
+    RecurrentPolicy,
+    TablePolicy,
+    VINPolicy,
+    VINQPolicy,
+)
+from agents.policies.standalone import PlanningNetwork
 from agents.storage.agent_files import load_agent, save_agent
 from agents.storage.export import export_onnx
 from agents.storage.zips import record_rules_on_save
@@ -28,11 +38,15 @@ __all__ = [
     "Agent",
     "Demonstrations",
     "GridNavVecEnv",
+    "MaskableVINPolicy",
     "ModelBased",
     "ModelPolicy",
+    "Navigator",
     "NoRouteError",
+    "PlanningNetwork",
     "QActorCritic",
     "RecurrentPolicy",
+    "Route",
     "TablePolicy",
     "TabularQLearning",
     "TabularSARSA",
@@ -41,6 +55,7 @@ __all__ = [
     "evaluate",
     "expert_demonstrations",
     "export_onnx",
+    "learn_costs",
     "load_agent",
     "plan_route",
     "pretrain",

@@ -6,9 +6,10 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 
-from agents.policies.base import Abilities, GridPolicy, Insight
+from agents.policies.base import Abilities, GridPolicy, Insight, MoveCosts
 from agents.training_env import TrainingEnv, describe, from_spaces
 from agents.world_model.beliefs import Belief
+from gridnav_env.maps import GridMap, as_map
 from gridnav_env.settings import Settings
 
 
@@ -70,6 +71,14 @@ class Agent:
         """What it has worked out for one observation's map, if it can say."""
         return self.policy.inspect(observation) if self._is_ours else None
 
+    def read_map(self, source: Any) -> GridMap:
+        """A user's map, as it sees it."""
+        return self.policy.read_map(source) if self._is_ours else as_map(source)
+
+    def move_costs(self, planes: np.ndarray, grid: GridMap) -> MoveCosts | None:
+        """The costs that it plans by on a map, if it has such."""
+        return self.policy.move_costs(planes, grid) if self._is_ours else None
+
     def beliefs(self) -> list[Belief] | None:
         """What it has learned that each action does, if it learns that."""
         return self.policy.beliefs() if self._is_ours else None
@@ -92,6 +101,11 @@ class Agent:
                 f"the agent learned with {len(own.terrain)} kinds of terrain and cannot see "
                 f"{len(settings.terrain)}; keep its terrain, or train another agent"
             )
+        if settings.has_fog != own.has_fog:
+            raise ValueError(
+                f"the agent learned with view_radius={own.view_radius} and cannot act with "
+                f"view_radius={settings.view_radius}; keep it, or train another agent"
+            )
         same_task = np.array_equal(settings.map, own.map) and settings.goal == own.goal
         if self.abilities.one_task and not same_task:
             raise ValueError("a Q-table knows only its own map and goal; keep them")
@@ -104,6 +118,10 @@ class Agent:
 
     def plain_world(self, user: str, **changes: Any) -> Settings:
         """``world``, for a use that would mislead if the agent had learned in another env."""
+        if self.abilities.reads_pictures:
+            raise ValueError(
+                f"costs from pictures have no episodes to {user}; use plan or plan_route"
+            )
         if self.origin.foreign:
             cure = "play it through such an env, with evaluate(agent, env=env)"
             self.origin.plain_settings(user, cure)

@@ -9,10 +9,12 @@ import numpy as np
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from gridnav_env.env import spaces_for
 from gridnav_env.rendering import FRAMES_PER_SECOND, Viewer
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
+from gridnav_env.spaces import spaces_for
+
+_GOING_ON = {"TimeLimit.truncated": False, "is_success": False}
 
 
 class GridNavVecEnv(VecEnv):
@@ -64,7 +66,7 @@ class GridNavVecEnv(VecEnv):
         self.simulator.step(self._actions)
         episodes = self.simulator.episodes
         rewards, dones = episodes["reward"].astype(np.float32), episodes["done"].copy()
-        infos: list[dict[str, Any]] = [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
+        infos: list[dict[str, Any]] = [_GOING_ON.copy() for _ in range(self.num_envs)]
         (ended,) = dones.nonzero()
         if len(ended):
             now = round(time.time() - self._began, 6)

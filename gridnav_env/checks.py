@@ -15,6 +15,7 @@ MAX_ENVS = 2**16
 MAX_BATCH_CELLS = 2**28
 MAX_FILE_BYTES = 2**29
 MAX_TERRAINS = 5
+MAX_VIEW_RADIUS = 256
 
 
 def one_of(name: str, value: Any, allowed: Collection[Any]) -> Any:

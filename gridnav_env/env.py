@@ -4,23 +4,18 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 
 from gridnav_env.rendering import FRAMES_PER_SECOND, RENDER_MODES, Viewer
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
 from gridnav_env.solvers.expert import Solution, solve
+from gridnav_env.spaces import spaces_for
 
 
-def spaces_for(settings: Settings) -> tuple[spaces.MultiBinary, spaces.Discrete]:
-    """One env's observation and action spaces.
-
-    The first carries the settings as ``gridnav_settings``, for a policy that is saved without
-    its env.
-    """
-    observations = spaces.MultiBinary(settings.shape)
-    observations.gridnav_settings = settings.to_json()  # type: ignore[attr-defined]
-    return observations, spaces.Discrete(settings.motion.actions)
+def own_seed(env: gym.Env | gym.vector.VectorEnv) -> int:
+    """The seed that Gymnasium reports for an env, so that it replays an unseeded one."""
+    known = env.np_random_seed
+    return int(env.np_random.integers(2**63)) if known is None or known < 0 else known
 
 
 class GridNavEnv(gym.Env[np.ndarray, Any]):
@@ -30,17 +25,18 @@ class GridNavEnv(gym.Env[np.ndarray, Any]):
 
     Observation:
         ``MultiBinary((3, rows, cols))``, int8: walls, goal, agent, then a plane for each terrain.
-        With ``moves="drive"`` four more follow, and the agent's cell is marked in its heading's.
+        Under fog one more marks the unseen cells. With ``moves="drive"`` four more follow, and the
+        agent's cell is marked in its heading's.
 
     Actions:
         N, NE, E, SE, S, SW, W, NW; with four moves N, E, S, W; to drive left, right, forward.
 
     Reward:
-        +1 at the goal, and ``collision_reward`` for meeting a wall, a corner or the map's edge.
-        Every move, collisions included, also costs its length × 0.01 × min(1, 256 / cells).
+        ``goal_reward`` at the goal, and ``collision_reward`` for meeting a wall, a corner or the
+        map's edge. Every move, collisions included, also costs its length × ``step_cost``.
 
     Episode end:
-        Terminated at the goal or by a collision, truncated at ``max_steps``. The last info holds
+        Terminated at the goal or by a collision, truncated at ``max_steps``. Every info holds
         ``is_success``. Further steps change nothing and pay 0.
 
     Args:
@@ -69,22 +65,23 @@ class GridNavEnv(gym.Env[np.ndarray, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Begins the next task. ``options`` may fix its ``"start"`` and ``"goal"``."""
+        """Begins the next task. ``options`` may fix its ``"start"``, ``"goal"`` and ``"map"``."""
         if seed is not None:
             self.simulator.seed(seed)
             super().reset(seed=int(seed))
+        elif not self.simulator.started:
+            self.simulator.seed(own_seed(self))
         self.simulator.reset(options)
         if self.render_mode == "human":
             self.render()
-        return self.simulator.observe()[0], {}
+        return self.simulator.observe()[0], {"is_success": False}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         """Makes one move."""
         observation, (reward, terminated, truncated, success) = self.simulator.step_single(action)
         if self.render_mode == "human":
             self.render()
-        info = {"is_success": success} if terminated or truncated else {}
-        return observation, reward, terminated, truncated, info
+        return observation, reward, terminated, truncated, {"is_success": success}
 
     def render(self) -> Any:
         """Draws the episode so far, as ``render_mode`` says."""
@@ -103,10 +100,10 @@ class GridNavEnv(gym.Env[np.ndarray, Any]):
         return self.simulator.action_masks()[0]
 
     def expert(self) -> Solution:
-        """The distance to the goal and every optimal move, for each cell of the current map.
+        """The distance to the goal and every optimal move, for each cell of the true map.
 
         If the agent has a heading, that is the first axis of both.
         """
-        distance, optimal = solve(self.simulator.scene().planes[None], self.settings.rules)
+        distance, optimal = solve(self.simulator.true_maps(), self.settings.rules)
         index = 0 if self.poses else (0, 0)
         return Solution(distance[index], optimal[index])

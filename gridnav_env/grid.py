@@ -1,7 +1,8 @@
 """The grid's geometry, and what the planes of a map and of an observation hold.
 
 A map is what stays put during an episode: walls, goal, then a plane for each extra kind of ground.
-An observation has the agent's plane third, and ends in a plane for each pose if there are several.
+An observation has the agent's plane third. After the map's it has one for the unseen cells, if
+there is fog, and then one for each pose, if there are several.
 """
 
 import numpy as np

@@ -78,7 +78,7 @@ def parallel(function: Kernel) -> Kernel:
 @functools.cache
 def _checksum(path: Path) -> int:
     """Of a file, and of every module of the project that it imports, however indirectly."""
-    source = path.read_bytes() if path.is_file() else b""  # A notebook's cell has no file.
+    source = path.read_bytes() if path.is_file() else bytes(path)  # As in a notebook's cell.
     modules = [sys.modules.get(name.decode()) for name in _OWN_IMPORT.findall(source)]
     files = [Path(inspect.getfile(module)) for module in modules if module]
     # A package only gathers names, and following it could lead back here.

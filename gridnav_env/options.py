@@ -60,6 +60,7 @@ def _number_or_word(text: str) -> int | str:
 
 
 _SWITCH = _choice(False, True)
+_REWARD = _between(-(10**6), 10**6)
 _CELL: dict[str, Any] = {"nargs": 2, "type": int, "metavar": ("ROW", "COL")}
 
 
@@ -80,7 +81,7 @@ class Options:
     )
     density: float | None = _option(None, _between(0, 1), "0 (an empty room) to 1", type=float)
     map: Any = _option(
-        None, None, "a fixed map: .txt, .map, .yaml, .npy or an image", metavar="FILE"
+        None, None, "a fixed map (text, MovingAI, ROS, image, .npy), or a folder", metavar="PATH"
     )
     start: Cell | None = _option(None, None, "a fixed start (default: a text map's S)", **_CELL)
     goal: Cell | None = _option(None, None, "a fixed goal (default: a text map's G)", **_CELL)
@@ -93,7 +94,7 @@ class Options:
     )
     collision_reward: float | None = _option(
         None,
-        _between(-(10**6), 0),
+        _REWARD,
         "what a collision pays (default -1, or 0 under stay)",
         type=float,
         metavar="R",
@@ -129,6 +130,41 @@ class Options:
     )
     split: str = _option(
         "train", _choice("train", "validation", "test"), "train, validation or test", metavar="NAME"
+    )
+
+    levels: int | None = _option(
+        None,
+        partial(checks.whole, low=1, high=checks.MAX_CELLS),
+        "how many maps the training split holds (default: no limit)",
+        type=int,
+        metavar="N",
+    )
+    zones: Any = _option(
+        None, None, "on a fixed map, a mask for each terrain", nargs="+", metavar="FILE"
+    )
+    view_radius: int | None = _option(
+        None,
+        partial(checks.whole, low=1, high=checks.MAX_VIEW_RADIUS),
+        "fog: how many cells far the agent sees (default: the whole map)",
+        type=int,
+        metavar="N",
+    )
+    hide_goal: bool = _option(False, _SWITCH, "under fog, show the goal only once it is seen")
+    goal_reward: float = _option(
+        1.0, _REWARD, "what reaching the goal pays (default 1)", type=float, metavar="R"
+    )
+    step_cost: float | None = _option(
+        None,
+        _between(0, 10**6),
+        "what a straight move costs (default 0.01, and less past 256 cells)",
+        type=float,
+        metavar="C",
+    )
+    diagonal_cost: float = _option(
+        2**0.5, _between(1, 100), "a diagonal's length (default: root 2)", type=float, metavar="L"
+    )
+    observation: str = _option(
+        "binary", _choice("binary", "float"), "binary (default) or float planes", metavar="KIND"
     )
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """The env's arguments as a whole: checked against each other, and shared by every interface."""
 
+import os
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from gridnav_env.dynamics.motion import MOTIONS, Motion
 from gridnav_env.dynamics.rules import CRASH_REWARD, RULES
 from gridnav_env.grid import TERRAIN
 from gridnav_env.maps import as_map
+from gridnav_env.maps.stacks import is_collection, read_collection
 from gridnav_env.options import NAMES, Options
 from gridnav_env.randomness import Record
 
@@ -19,7 +21,8 @@ _GENERATOR = ("size", "layout", "density")
 class Settings(Options):
     """``Options`` that fit together, and what follows from them.
 
-    After construction ``size`` is (rows, cols), and ``map`` is None or a read-only bool array.
+    After construction ``size`` is (rows, cols), ``map`` is None or read-only walls, (H, W) or
+    (M, H, W), and ``zones`` is None or (terrains, H, W).
     """
 
     def __post_init__(self) -> None:
@@ -31,21 +34,59 @@ class Settings(Options):
             self._take_map()
         for name in ("start", "goal"):
             if (cell := getattr(self, name)) is not None:
-                self._set(name, checks.cell(name, cell, self.floor_plan))
-        if self.start is not None and self.start == self.goal:
-            raise ValueError(f"start and goal are both {self.start}; choose different cells")
+                walls = self.map.any(axis=0) if self.has_collection else self.floor_plan
+                self._set(name, checks.cell(name, cell, walls))
+        self._refuse_senseless_pairs()
+        if self.zones is not None:
+            self._take_zones()
 
     def _take_map(self) -> None:
-        found = as_map(self.map)
-        walls = found.walls
-        self._set("start", found.end("start", self.start))
-        self._set("goal", found.end("goal", self.goal))
-        describes_another = self.size not in (None, walls.shape)
+        if is_collection(self.map):
+            walls = read_collection(self.map)
+        else:
+            found = as_map(self.map)
+            walls = found.walls
+            self._set("start", found.end("start", self.start))
+            self._set("goal", found.end("goal", self.goal))
+        describes_another = self.size not in (None, walls.shape[-2:])
         if describes_another or self.density is not None or self.layout != "obstacles":
             raise ValueError("size, layout and density describe generated maps; drop them or map")
         walls.flags.writeable = False
         self._set("map", walls)
-        self._set("size", walls.shape)
+        self._set("size", walls.shape[-2:])
+
+    def _take_zones(self) -> None:
+        several = is_collection(self.zones) and not isinstance(self.zones, str | os.PathLike)
+        masks = [as_map(zone).walls for zone in (self.zones if several else [self.zones])]
+        if len(masks) != len(self.terrain):
+            raise ValueError(
+                f"zones has {len(masks)} masks and terrain {len(self.terrain)} costs; give one "
+                "mask for each cost"
+            )
+        for mask in masks:
+            if mask.shape != self.size:
+                raise ValueError(f"a zone has shape {mask.shape}, and the map {self.size}")
+        # Where zones overlap, the first counts.
+        zones = np.array(masks) & (np.cumsum(masks, axis=0) == 1) & ~self.map
+        zones.flags.writeable = False
+        self._set("zones", zones)
+
+    def _refuse_senseless_pairs(self) -> None:
+        if self.start is not None and self.start == self.goal:
+            raise ValueError(f"start and goal are both {self.start}; choose different cells")
+        if self.hide_goal and self.view_radius is None:
+            raise ValueError("hide_goal needs fog to hide it in; give view_radius too")
+        if self.hide_goal and self.shaping:
+            raise ValueError("shaping would give away the goal that hide_goal hides; drop one")
+        if self.zones is not None and not self.has_one_map:
+            raise ValueError("zones lie on one fixed map; give that as map, or drop zones")
+        if self.levels is not None and self.has_one_map:
+            raise ValueError("levels counts maps, and map is only one; drop either")
+        if self.map is None and (self.levels or 0) * self.cells > checks.MAX_BATCH_CELLS:
+            raise ValueError(
+                f"{self.levels} levels of {self.cells:,} cells are past the limit of "
+                f"{checks.MAX_BATCH_CELLS:,} cells in all"
+            )
 
     @classmethod
     def of(cls, **arguments: Any) -> Self:
@@ -62,29 +103,29 @@ class Settings(Options):
         """A copy with changes. What described an old kind of map or of collision goes with it."""
         stale = []
         if changes.get("map") is not None:
-            stale = [*_GENERATOR, "start", "goal"]
+            stale = [*_GENERATOR, "start", "goal", "zones", "levels"]
         elif self.map is not None and changes.keys() & {"map", *_GENERATOR}:
-            stale = ["map", "size", "start", "goal"]
+            stale = ["map", "size", "start", "goal", "zones"]
         elif changes.get("layout", self.layout) != self.layout:
             stale = ["density"]
         if changes.get("on_collision", self.on_collision) != self.on_collision:
             stale.append("collision_reward")
+        if changes.get("view_radius", 0) is None:
+            stale.append("hide_goal")
         kept = {name: value for name, value in self.arguments().items() if name not in stale}
         return self.of(**kept | changes)
 
     def to_json(self) -> dict[str, Any]:
-        """Plain data for a file. A fixed map becomes rows of 0s and 1s."""
+        """Plain data for a file. A map or a zone becomes rows of 0s and 1s."""
         data = self.arguments()
-        if self.map is not None:
-            data["map"] = [row.tobytes().decode() for row in self.map + np.uint8(ord("0"))]
+        data["map"], data["zones"] = _as_rows(self.map), _as_rows(self.zones)
         return {name: list(one) if isinstance(one, tuple) else one for name, one in data.items()}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         """The inverse of ``to_json``, for every format."""
         data = dict(data)
-        if (rows := data.get("map")) is not None:
-            data["map"] = [np.frombuffer(row.encode(), np.uint8) - ord("0") for row in rows]
+        data["map"], data["zones"] = _from_rows(data.get("map")), _from_rows(data.get("zones"))
         if data.get("on_collision") == "stay":  # In format 1 a bump paid what a crash does.
             data.setdefault("collision_reward", CRASH_REWARD)
         return cls.of(**data)
@@ -100,9 +141,39 @@ class Settings(Options):
         return TERRAIN + len(self.terrain), self.size[0], self.size[1]
 
     @property
+    def known_shape(self) -> tuple[int, int, int]:
+        """The same for a map as far as it is known, which has a plane for the unseen cells."""
+        return self.map_shape[0] + self.has_fog, self.size[0], self.size[1]
+
+    @property
     def shape(self) -> tuple[int, int, int]:
         """An observation's (P, H, W)."""
-        return self.map_shape[0] + 1 + self.motion.pose_planes, self.size[0], self.size[1]
+        return self.known_shape[0] + 1 + self.motion.pose_planes, self.size[0], self.size[1]
+
+    @property
+    def has_fog(self) -> bool:
+        """Whether some cells may be unseen."""
+        return self.view_radius is not None
+
+    @property
+    def has_one_map(self) -> bool:
+        """Whether every episode is on the same given map."""
+        return self.map is not None and self.map.ndim == 2
+
+    @property
+    def has_collection(self) -> bool:
+        """Whether episodes are on several given maps."""
+        return self.map is not None and self.map.ndim == 3
+
+    @property
+    def has_few_maps(self) -> bool:
+        """Whether training must keep to some maps, and draw no others."""
+        return self.has_collection or self.levels is not None
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """The steps that each action costs, (A,)."""
+        return np.where(self.motion.offset[0].all(axis=-1), self.diagonal_cost, self.motion.length)
 
     @property
     def cells(self) -> int:
@@ -112,7 +183,7 @@ class Settings(Options):
     @property
     def one_task(self) -> bool:
         """Whether the map, the start and the goal are all fixed."""
-        return self.map is not None and self.start is not None and self.goal is not None
+        return self.has_one_map and self.start is not None and self.goal is not None
 
     @property
     def teacher_is_right(self) -> bool:
@@ -124,15 +195,10 @@ class Settings(Options):
         return min(max(cells // self.cells, least), most)
 
     @property
-    def step_cost(self) -> float:
-        """The cost of a straight move. It shrinks with the area, so no walk costs a crash."""
-        return 0.01 * min(1.0, 256 / self.cells)
-
-    @property
     def floor_plan(self) -> np.ndarray:
-        """The walls of every episode: the fixed map, or the border. Shape (H, W), bool."""
+        """The walls of every episode: the given ones, or the border. Shape (H, W), bool."""
         if self.map is not None:
-            return self.map
+            return np.asarray(self.map.all(axis=0) if self.has_collection else self.map)
         border = np.ones(self.size, bool)
         border[1:-1, 1:-1] = False
         return border
@@ -142,17 +208,39 @@ class Settings(Options):
         """The ``RULES`` record that kernels and solvers take."""
         rules, motion = np.zeros(1, RULES)[0], self.motion
         rules["poses"], rules["actions"] = motion.poses, motion.actions
-        for name in ("next_pose", "previous_pose", "offset", "length", "veers"):
+        rules["length"][: motion.actions] = self.lengths
+        for name in ("next_pose", "previous_pose", "offset", "veers"):
             table = getattr(motion, name)
             rules[name][tuple(slice(side) for side in table.shape)] = table
         rules["diagonals"] = motion.offset.all(axis=-1).any()
-        for name in ("corner_cutting", "shaping", "shaping_gamma", "slip", "step_cost"):
+        for name in ("corner_cutting", "shaping", "shaping_gamma", "slip", "goal_reward"):
             rules[name] = getattr(self, name)
+        # By default it shrinks with the area, so that no walk costs as much as a crash.
+        usual_step = 0.01 * min(1.0, 256 / self.cells)
+        rules["step_cost"] = usual_step if self.step_cost is None else self.step_cost
+        rules["view_radius"], rules["hide_goal"] = self.view_radius or 0, self.hide_goal
         rules["crash_ends"] = self.on_collision == "terminate"
         # A bump that cost as much as a crash would make it best, on a slippery floor, to idle.
         usual = CRASH_REWARD if rules["crash_ends"] else 0.0
         given = self.collision_reward
         rules["collision_reward"] = usual if given is None else given
         rules["terrain"][: len(self.terrain)] = self.terrain
-        rules["max_steps"] = self.max_steps or 0
+        # Under fog there is time to walk every cell twice, with its turns.
+        exploring = 2 * self.cells * (2 if motion.poses > 1 else 1) * self.has_fog
+        rules["max_steps"] = self.max_steps or exploring
         return rules
+
+
+def _as_rows(masks: np.ndarray | None) -> Any:
+    if masks is None:
+        return None
+    if masks.ndim == 3:
+        return [_as_rows(mask) for mask in masks]
+    text, width = (masks + np.uint8(ord("0"))).tobytes().decode(), masks.shape[1]
+    return [text[start : start + width] for start in range(0, len(text), width)]
+
+
+def _from_rows(rows: Any) -> Any:
+    if isinstance(rows, str):
+        return np.frombuffer(rows.encode(), np.uint8) - ord("0")
+    return None if rows is None else [_from_rows(row) for row in rows]

@@ -4,9 +4,14 @@ import numpy as np
 
 from gridnav_env.dynamics.episodes import as_cell, as_state, move
 from gridnav_env.dynamics.observations import observe
+from gridnav_env.dynamics.sight import look
+from gridnav_env.grid import WALLS
 from gridnav_env.jit import inline, kernel
 from gridnav_env.randomness import Record
 from gridnav_env.solvers.expert import shortest
+
+World = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""A batch's maps, the cells seen on each (B, H, W), and its episodes."""
 
 
 @kernel
@@ -16,11 +21,15 @@ def default_limit(shape: tuple[int, int], shortest_steps: int) -> int:
 
 
 @inline
-def _step(planes: np.ndarray, episode: Record, rules: Record, action: int) -> None:
+def _step(
+    planes: np.ndarray, seen: np.ndarray, episode: Record, rules: Record, action: int
+) -> None:
     if episode.done:
         episode.reward = 0.0
         return
     move(planes, episode, rules, action)
+    if rules.view_radius:
+        look(planes[WALLS], seen, episode.state[1], episode.state[2], rules.view_radius)
     # Few episodes last this long, so the others never pay for a shortest path.
     if episode.limit == 0 and episode.steps >= default_limit(planes.shape[1:], 0):
         _, steps = shortest(planes, rules, as_state(episode.start), as_cell(episode.goal))
@@ -30,38 +39,52 @@ def _step(planes: np.ndarray, episode: Record, rules: Record, action: int) -> No
 
 
 @inline
+def open_eyes(world: World, rules: Record) -> None:
+    """Leaves only what can be seen from the start, in each episode that has just begun."""
+    maps, seen, episodes = world
+    for index, episode in enumerate(episodes):
+        if episode.steps == 0:
+            seen[index] = 0
+            _, row, col = as_state(episode.state)
+            look(maps[index, WALLS], seen[index], row, col, rules.view_radius)
+
+
+@inline
 def step_one(
-    maps: np.ndarray, episodes: np.ndarray, rules: Record, action: int, observation: np.ndarray
+    world: World, rules: Record, action: int, observation: np.ndarray
 ) -> tuple[float, bool, bool, bool]:
     """Steps and observes the first episode. Returns reward, terminated, truncated and success."""
-    episode = episodes[0]
-    _step(maps[0], episode, rules, action)
-    observe(maps[0], episode.state, observation)
+    planes, seen, episode = world[0][0], world[1][0], world[2][0]
+    _step(planes, seen, episode, rules, action)
+    observe(planes, seen, rules.hide_goal, episode.state, observation)
     return episode.reward, episode.terminated, episode.truncated, episode.success
 
 
 @inline
-def step_all(maps: np.ndarray, episodes: np.ndarray, rules: Record, actions: np.ndarray) -> bool:
+def step_all(world: World, rules: Record, actions: np.ndarray) -> bool:
     """Steps every episode that is not done. Steps none, and returns False, on a bad action."""
+    maps, seen, episodes = world
     for action in actions:
         if not 0 <= action < rules.actions:
             return False
     for index in range(len(episodes)):
-        _step(maps[index], episodes[index], rules, actions[index])
+        _step(maps[index], seen[index], episodes[index], rules, actions[index])
     return True
 
 
 @kernel
-def follow(maps: np.ndarray, episodes: np.ndarray, rules: Record, table: np.ndarray) -> np.ndarray:
+def follow(world: World, rules: Record, table: np.ndarray) -> np.ndarray:
     """Steps each episode to its end, by an action for each of its states (B, O, H, W).
 
     Returns:
         The first episode's state at its start and after each step, (T + 1, 3).
     """
+    maps, seen, episodes = world
     trail = [as_state(episodes[0].state)]
     for index, episode in enumerate(episodes):
         while not episode.done:
-            _step(maps[index], episode, rules, table[index][as_state(episode.state)])
+            action = np.int64(table[index][as_state(episode.state)])
+            _step(maps[index], seen[index], episode, rules, action)
             if index == 0:
                 trail.append(as_state(episode.state))
     return np.array(trail)

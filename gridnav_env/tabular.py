@@ -19,8 +19,10 @@ Transition = tuple[float, int, float, bool]
 
 def require_fixed_goal(settings: Settings, user: str) -> None:
     """Refuses settings in which the agent's cell and pose are not the whole state."""
-    if settings.map is None or settings.goal is None:
+    if not settings.has_one_map or settings.goal is None:
         raise ValueError(f"{user} needs a fixed map and a fixed goal; give map and goal")
+    if settings.has_fog:
+        raise ValueError(f"{user} has no state for what has been seen; drop view_radius")
 
 
 class TabularStates(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):

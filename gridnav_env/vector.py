@@ -8,10 +8,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from gridnav_env import checks
-from gridnav_env.env import GridNavEnv, spaces_for
+from gridnav_env.env import GridNavEnv, own_seed
 from gridnav_env.rendering import Viewer
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
+from gridnav_env.spaces import BatchOfActions, spaces_for
 
 
 class GridNavVectorEnv(VectorEnv):
@@ -43,10 +44,10 @@ class GridNavVectorEnv(VectorEnv):
         self._viewer = Viewer(render_mode)
         drawn = render_mode is not None
         self.simulator = Simulator(Settings.of(**settings), num_envs, record_routes=drawn)
-        self.num_envs = num_envs
+        self.num_envs, self._everyone = num_envs, np.ones(num_envs, bool)
         self.single_observation_space, self.single_action_space = spaces_for(self.settings)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self.action_space = batch_space(self.single_action_space, num_envs)
+        self.action_space = BatchOfActions([self.settings.motion.actions] * num_envs)
 
     @property
     def settings(self) -> Settings:
@@ -66,7 +67,7 @@ class GridNavVectorEnv(VectorEnv):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """Begins the next task in every env. Env i takes the seed ``seed + i``.
 
-        ``options`` may hold ``"start"``, ``"goal"`` and Gymnasium's ``"reset_mask"``.
+        ``options`` may hold those of one env, and Gymnasium's ``"reset_mask"``.
         """
         options = dict(options or {})
         mask = np.asarray(options.pop("reset_mask", np.ones(self.num_envs, bool)))
@@ -76,8 +77,10 @@ class GridNavVectorEnv(VectorEnv):
         if seed is not None:
             self.simulator.seed(seed, mask)
             super().reset(seed=None if isinstance(seed, Sequence) else int(seed))
+        elif not self.simulator.started:
+            self.simulator.seed(own_seed(self))
         self.simulator.reset(options, mask)
-        return self._observe(), {}
+        return self._observe(), {"is_success": np.zeros_like(mask), "_is_success": mask}
 
     def step(
         self, actions: Any
@@ -90,9 +93,7 @@ class GridNavVectorEnv(VectorEnv):
         if self._time_limit:
             episodes["truncated"] |= episodes["steps"] >= self._time_limit
             episodes["done"] |= episodes["truncated"]
-        done = episodes["done"].copy()
-        success = episodes["success"].copy()
-        infos = {"is_success": success, "_is_success": done} if done.any() else {}
+        infos = {"is_success": episodes["success"].copy(), "_is_success": self._everyone.copy()}
         flags = episodes["terminated"].copy(), episodes["truncated"].copy()
         return self._observe(), episodes["reward"].copy(), *flags, infos
 

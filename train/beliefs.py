@@ -11,7 +11,15 @@ from matplotlib.patches import Rectangle
 
 from agents.world_model.beliefs import Belief, Outcome
 from gridnav_env.grid import GOAL, WALLS
-from gridnav_env.rendering.frames import AGENT_MARK, FLOOR, GOAL_MARK, GROUNDS, INK, ROUTE
+from gridnav_env.rendering.palette import (
+    AGENT_MARK,
+    FLOOR,
+    GOAL_MARK,
+    GROUNDS,
+    INK,
+    ROUTE,
+    fractions,
+)
 
 _TILE = 3.4, 4.3
 """The width and height that one belief takes, in cells."""
@@ -20,10 +28,6 @@ _LEGEND = (
     "Arrows: where it leads on open floor.  Dark: a wall there changes that.\n"
     "Star: so does the goal.  Tint: so does another kind of cell."
 )
-
-
-def _colour(rgb: Sequence[int]) -> tuple[float, float, float]:
-    return rgb[0] / 255, rgb[1] / 255, rgb[2] / 255
 
 
 def draw_beliefs(
@@ -59,18 +63,18 @@ def _draw_belief(
         if plane != GOAL:
             fills[neighbour] = INK if plane == WALLS else GROUNDS[(plane - 2) % len(GROUNDS)]
         else:
-            star: dict = {"marker": "*", "ms": 0.36 * cell, "mew": 0, "color": _colour(GOAL_MARK)}
+            star: dict = {"marker": "*", "ms": 0.36 * cell, "mew": 0, "color": fractions(GOAL_MARK)}
             axes.plot(*(centre + neighbour[::-1] + (0.3, -0.3)), **star)
     for (row, col), fill in fills.items():
         corner = centre[0] + col - 0.5, centre[1] + row - 0.5
-        axes.add_patch(Rectangle(corner, 1, 1, facecolor=_colour(fill), edgecolor="0.8"))
+        axes.add_patch(Rectangle(corner, 1, 1, facecolor=fractions(fill), edgecolor="0.8"))
     for outcome in belief.usual:
         if any(outcome.displacement):
             step = np.array(outcome.displacement[::-1], float)
             shaft = 0.03 + 0.1 * outcome.chance
             arrow = {"width": shaft, "length_includes_head": True, "head_length": 0.3}
-            axes.arrow(*centre, *step, color=_colour(AGENT_MARK), lw=0, zorder=3, **arrow)
-    axes.plot(*centre, "o", ms=0.35 * cell, color=_colour(ROUTE), zorder=4)
+            axes.arrow(*centre, *step, color=fractions(AGENT_MARK), lw=0, zorder=3, **arrow)
+    axes.plot(*centre, "o", ms=0.35 * cell, color=fractions(ROUTE), zorder=4)
     axes.text(centre[0], centre[1] + 1.9, _caption(belief, names), size=0.27 * cell, ha="center")
 
 

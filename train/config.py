@@ -91,6 +91,8 @@ class RunConfig:
             raise ValueError(f"a run learns on the train split, not {settings.split!r}; drop split")
         if recipe.tabular:
             require_fixed_goal(settings, f"algo {self.algo}")
+        if settings.hide_goal and not recipe.imitates:
+            raise ValueError(f"algo {self.algo} plans towards a goal that it sees; drop hide_goal")
         # A run keeps its map itself, so that it does not depend on the map's file.
         object.__setattr__(self, "env", settings.arguments())
 
@@ -128,7 +130,10 @@ class RunConfig:
             defaults = {"algo": next(fitting), "planner": options.pop("planner", None)}
             choices = defaults | choices | {"options": options | choices.get("options", {})}
         if choices.get("demos"):
-            settings = settings.replace(**Demonstrations.load(choices["demos"]).env_arguments())
+            shown = Demonstrations.load(choices["demos"]).env_arguments()
+            if len(shown["terrain"]) == len(settings.terrain):
+                del shown["terrain"]
+            settings = settings.replace(**shown)
         env = settings.replace(**choices.pop("env", {})).arguments()
         return cls(**choices, env=env)
 

@@ -42,6 +42,11 @@ def imitation_steps(config: RunConfig) -> int | None:
     return config.imitation_steps or (12_000 if slow_start else None)
 
 
+def epochs(config: RunConfig) -> int:
+    """The run's passes over its demonstrations."""
+    return config.epochs or (200 if config.options.get("init") == "random" else 30)
+
+
 def env_steps(config: RunConfig) -> int:
     """The run's env steps. Without slip or terrain, a teacher or a model leaves little to learn."""
     recipe, settings = recipe_for(config), config.settings
@@ -75,7 +80,7 @@ def training_settings(config: RunConfig) -> Settings:
     then starts anywhere on the map. This is known as exploring starts.
     """
     settings = config.settings
-    anywhere = config.from_scratch and settings.map is not None and longest_route(settings) > _NEAR
+    anywhere = config.from_scratch and settings.has_one_map and longest_route(settings) > _NEAR
     return settings.replace(start=None) if anywhere else settings
 
 

@@ -26,6 +26,8 @@ _STYLE: Any = {
     "legend.frameon": False,
 }
 _SHARES = {"success": "success", "shortest": "shortest path"}
+Curves = dict[str, dict[str, dict[float, Estimate]]]
+"""By what is plotted, then by variant, then by env steps."""
 _PHASES = {"imitation": "gradient steps", "reinforcement": "env steps"}
 
 
@@ -90,6 +92,33 @@ def comparison(
     _save(figure, path)
 
 
+@mpl.rc_context(_STYLE)
+def learning_curves(curves: Curves, title: str, path: Path) -> None:
+    """Means against env steps, with their intervals as bands."""
+    figure = Figure((4.5 * len(curves) + 2.5, 4.2), layout="constrained")
+    names, lines = list({name: None for series in curves.values() for name in series}), {}
+    panels = figure.subplots(1, len(curves), sharey=True, squeeze=False)[0]
+    for axes, (label, series) in zip(panels, curves.items(), strict=True):
+        for name, points in series.items():
+            index, means = names.index(name), list(points.values())
+            colour, marker = _COLOURS[index % 7], _MARKERS[index % 8]
+            (lines[name],) = axes.plot(list(points), means, color=colour, marker=marker, ms=4)
+            lows, highs = np.array([(one.low, one.high) for one in means]).T
+            axes.fill_between(list(points), lows, highs, color=colour, alpha=0.15, linewidth=0)
+        axes.set(title=label, xlabel="env steps")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    every = [
+        one for series in curves.values() for points in series.values() for one in points.values()
+    ]
+    room = (
+        0.15 * (max(every) - min(every)) or 0.1
+    )  # Two seeds give bands that would dwarf the means.
+    panels[0].set_ylim(min(every) - room, max(every) + room)
+    _legend(panels[-1], [lines[name] for name in names], names)
+    figure.suptitle(title)
+    _save(figure, path)
+
+
 def _draw_lines(axes: Axes, series: dict[str, dict[Any, Estimate]]) -> None:
     ticks = list({x: None for points in series.values() for x in points})
     numeric = all(type(x) in (int, float) for x in ticks)
@@ -103,7 +132,11 @@ def _draw_lines(axes: Axes, series: dict[str, dict[Any, Estimate]]) -> None:
         axes.xaxis.set_major_formatter(ScalarFormatter())
         axes.minorticks_off()
     axes.set_xticks(ticks if numeric else range(len(ticks)), [str(x) for x in ticks])
+    _legend(axes, lines, list(series))
+
+
+def _legend(axes: Axes, lines: list[Any], names: list[str]) -> None:
     # Set afterwards, since a legend drops a label that begins with an underscore.
     legend = axes.legend(lines, ["x"] * len(lines), loc="center left", bbox_to_anchor=(1, 0.5))
-    for text, name in zip(legend.get_texts(), series, strict=True):
+    for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(name)

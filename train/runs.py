@@ -13,7 +13,9 @@ from stable_baselines3.common.logger import configure
 
 from agents import Agent, evaluate, load_agent, save_agent, warm_start
 from agents.evaluation.scores import Scores
-from agents.imitation.pretraining import Pretraining, progress_bar
+from agents.imitation.pretraining import Pretraining
+from agents.imitation.taste import Following
+from agents.progress import progress_bar
 from agents.storage.agent_files import AGENT_FILE
 from gridnav_env.maps.files import decoding
 from gridnav_env.simulator import Simulator
@@ -47,6 +49,7 @@ class Result(NamedTuple):
     seconds: float
     held_out_error: float | None
     split: str
+    following: Following | None = None
 
 
 def train(
@@ -91,7 +94,7 @@ class Run:
         if config.pretrain:
             rate = config.learning_rate if config.algo == "none" else None
             steps, seconds = models.imitation_steps(config), config.imitation_seconds
-            epochs = config.epochs or 30
+            epochs = models.epochs(config)
             self.pretraining = Pretraining(self.model, steps, config.demos, epochs, seconds, rate)
         self.agent = Agent(self.model.policy, self.settings)
         self.notes: dict[str, Any] = {
@@ -126,10 +129,13 @@ class Run:
         agent = load_agent(self.folder)
         sample = self._sample("test", 1000)
         scores = evaluate(agent, **sample)
+        notes = self.notes
+        following = Following(*notes["following"]) if notes.get("following") else None
         result = Result(
-            scores, self.notes["seconds"], self.notes.get("held_out_error"), sample["split"]
+            scores, notes["seconds"], notes.get("held_out_error"), sample["split"], following
         )
         facts = {name: getattr(result, name) for name in Result._fields[1:]}
+        facts["following"] = following and following._asdict() | {"learned": following.learned}
         write_json(self.folder / SCORES_FILE, scores.to_json() | facts)
         self._draw(agent)
         return result
@@ -137,15 +143,18 @@ class Run:
     def _imitate(self) -> None:
         assert self.pretraining is not None
         trainer, losses = self.pretraining.trainer, []
-        with progress_bar("imitating", self.progress, self.notes["share"]) as self._bar:
+        with progress_bar("imitating", self.progress, initial=self.notes["share"]) as self._bar:
             for loss in trainer:
                 losses.append(loss)
                 self._advance(trainer.step, trainer.progress, losses)
-        self.notes["held_out_error"] = self.pretraining.finish().held_out_error
+        _, self.notes["held_out_error"], self.notes["following"] = self.pretraining.finish()
+        finished = self.config.algo == "none" or (
+            self.pretraining.needs_no_fine_tuning and not self.config.steps
+        )
         save_agent(self.agent, self.folder / AGENT_FILE)
-        if self.config.algo != "none":
+        if not finished:
             save_agent(self.agent, self.folder / IMITATED_FILE)
-        self._enter("done" if self.config.algo == "none" else "reinforcement")
+        self._enter("done" if finished else "reinforcement")
 
     def _reinforce(self) -> None:
         model: Any = self.model
@@ -163,7 +172,9 @@ class Run:
         model.set_random_seed(int(np.random.default_rng([self.config.seed, done]).integers(2**31)))
         if self.recipe.replays:
             model.learning_starts += done
-        with progress_bar(self.config.algo, self.progress, self.notes["share"]) as self._bar:
+        with progress_bar(
+            self.config.algo, self.progress, initial=self.notes["share"]
+        ) as self._bar:
             model.learn(steps - done, callbacks, reset_num_timesteps=False)
             self._advance(model.num_timesteps, 1.0)
         self._enter("done")
@@ -183,11 +194,18 @@ class Run:
 
     def _review(self, losses: list[float] | None) -> None:
         self._require_finite()
-        notes, scores = self.notes, evaluate(self.agent, **self._sample("validation", 300))
+        notes, scores = (
+            self.notes,
+            evaluate(
+                self.agent, **self._sample("validation", 50 if self.settings.has_fog else 300)
+            ),
+        )
         row = {name: notes[name] for name in ("phase", "step")} | {"seconds": self._seconds()}
         for name in ("success", "shortest", "expected_return", "teacher_return", "optimal_return"):
             row[name] = scores.to_json()[name]
             self.model.logger.record(f"{notes['phase']}/validation_{name}", row[name] or 0.0)
+        if recent := [episode["r"] for episode in self.model.ep_info_buffer or ()]:
+            row["training_return"] = float(np.mean(recent))
         if losses:
             row["loss"] = float(np.mean(losses))
             self.model.logger.record("imitation/loss", row["loss"])
@@ -195,7 +213,7 @@ class Run:
         self.model.logger.dump(notes["step"])
         notes["metrics"].append(row)
         status = f"validation: {scores.success:.1%}, return {scores.expected_return:.3f}"
-        self._bar.set_postfix_str(status)
+        self._bar.set_postfix_str(status, refresh=False)
         # Imitation only improves, and so does a table or a model, as its experience grows.
         competing = losses is None and self.recipe.imitates
         if not competing or notes["best"] is None or scores.expected_return >= notes["best"]:

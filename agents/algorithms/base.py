@@ -13,6 +13,8 @@ from torch import Tensor
 
 from gridnav_env import checks
 
+_LOG_STEPS = 2048
+
 
 class Step(NamedTuple):
     """One step of every env: (s, a, r, s′, a′), each with the batch first.
@@ -73,8 +75,11 @@ class StepwiseAlgorithm(BaseAlgorithm):
             supported_action_spaces=(spaces.Discrete,),
             **options,
         )
+        self._logged_at = 0
         self.gamma = checks.number("gamma", gamma, 0, 1)
         self.max_grad_norm = checks.number("max_grad_norm", max_grad_norm, 0)
+        if isinstance(self.env and self.observation_space, spaces.Dict):
+            raise ValueError("observations must be one array; use gymnasium's FlattenObservation")
         if _init_setup_model:
             self._setup_model()
 
@@ -131,12 +136,14 @@ class StepwiseAlgorithm(BaseAlgorithm):
         self,
         total_timesteps: int,
         callback: MaybeCallback = None,
-        log_interval: int = 100,
+        log_interval: int | None = None,
         tb_log_name: str | None = None,
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
-        """SB3's ``learn``. ``log_interval`` counts updates, and a rollout lasts until one.
+        """SB3's ``learn``. A rollout lasts until an update.
+
+        ``log_interval`` counts updates. By default it logs as PPO does, every 2,048 steps.
 
         With ``reset_num_timesteps=False`` it goes on from the steps that the last call gathered.
         """
@@ -148,6 +155,8 @@ class StepwiseAlgorithm(BaseAlgorithm):
             total_timesteps, callback, reset_num_timesteps, name, progress_bar
         )
         assert self.env is not None and isinstance(self._last_obs, np.ndarray)
+        if reset_num_timesteps:
+            self._logged_at = 0
         callback.on_training_start(locals(), globals())
         callback.on_rollout_start()
         if fresh or self._next_actions is None:
@@ -174,13 +183,19 @@ class StepwiseAlgorithm(BaseAlgorithm):
                 terminated[index] = not infos[index].get("TimeLimit.truncated", False)
             if self._take_in(Step(observations, actions, rewards, reached, terminated, dones)):
                 self._n_updates += 1
-                if log_interval and self._n_updates % log_interval == 0:
+                if self._log_is_due(log_interval):
+                    self._logged_at = self.num_timesteps
                     self.dump_logs()
                 callback.on_rollout_end()
                 callback.on_rollout_start()
         self._end()
         callback.on_training_end()
         return self
+
+    def _log_is_due(self, log_interval: int | None) -> bool:
+        if log_interval is None:
+            return self.num_timesteps // _LOG_STEPS > self._logged_at // _LOG_STEPS
+        return log_interval > 0 and self._n_updates % log_interval == 0
 
     def _take_in(self, step: Step) -> bool:
         """Chooses the next actions, and then learns from the step, which holds them as a′."""

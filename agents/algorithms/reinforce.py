@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from stable_baselines3 import PPO
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor
@@ -40,7 +41,7 @@ class REINFORCE(StepwiseAlgorithm):
     dropped.
 
     Args:
-        policy: ``VINPolicy``, or any of SB3's actor-critic policies.
+        policy: ``VINPolicy``, ``"MlpPolicy"``, or any of SB3's actor-critic policies.
         env: The env, or a ``VecEnv``.
         learning_rate: A number or a schedule.
         n_episodes: Episodes of each env in an update.
@@ -50,6 +51,7 @@ class REINFORCE(StepwiseAlgorithm):
     """
 
     policy: ActorCriticPolicy
+    policy_aliases = PPO.policy_aliases
 
     def __init__(
         self,
@@ -68,7 +70,9 @@ class REINFORCE(StepwiseAlgorithm):
 
     def _setup_model(self) -> None:
         if not issubclass(self.policy_class, ActorCriticPolicy):
-            raise ValueError(f"REINFORCE needs VINPolicy, not {self.policy_class.__name__}")
+            raise ValueError(
+                f'REINFORCE needs VINPolicy or "MlpPolicy", not {self.policy_class.__name__}'
+            )
         super()._setup_model()
 
     def _excluded_save_params(self) -> list[str]:

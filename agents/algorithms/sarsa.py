@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from stable_baselines3 import DQN
 from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import Tensor
@@ -22,7 +23,7 @@ class SARSA(EpsilonGreedy, BatchedAlgorithm):
     """Learns the Q-values of its own ε-greedy policy, with no replay and no target network.
 
     Args:
-        policy: ``VINQPolicy``, or any policy of SB3's DQN.
+        policy: ``VINQPolicy``, ``"MlpPolicy"``, or any policy of SB3's DQN.
         env: The env, or a ``VecEnv``.
         learning_rate: A number or a schedule.
         n_steps: Steps of each env in an update.
@@ -32,6 +33,7 @@ class SARSA(EpsilonGreedy, BatchedAlgorithm):
     """
 
     policy: DQNPolicy
+    policy_aliases = DQN.policy_aliases
 
     def __init__(
         self,

@@ -9,14 +9,11 @@ from stable_baselines3.common.type_aliases import Schedule
 from agents.algorithms.base import Step, td_target
 from agents.algorithms.exploration import EpsilonGreedy
 from agents.policies.table import TablePolicy
-from agents.training_env import describe
-from gridnav_env.dynamics.rules import GOAL_REWARD
-from gridnav_env.settings import Settings
 from gridnav_env.tabular import require_fixed_goal
 
 
 class _Tabular(EpsilonGreedy):
-    """Q(s, a) ← Q(s, a) + α [r + γ Q′ − Q(s, a)], on an env with a fixed map and goal.
+    """Q(s, a) ← Q(s, a) + α [r + γ Q′ − Q(s, a)], on numbered states or one map and goal.
 
     Args:
         policy: ``TablePolicy``.
@@ -38,18 +35,19 @@ class _Tabular(EpsilonGreedy):
         exploration_final_eps: float = 0.1,
         **options: Any,
     ) -> None:
-        if policy is not TablePolicy:
+        if policy not in (TablePolicy, "TablePolicy"):
             raise ValueError(f"{type(self).__name__} needs TablePolicy; got {policy!r}")
         exploration = exploration_initial_eps, exploration_final_eps
         options |= {"learning_rate": learning_rate, "device": "cpu"}
-        super().__init__(policy, env, *exploration, **options)
-        if self.env is not None:
-            require_fixed_goal(describe(self.env).settings or Settings(), "a Q-table")
+        super().__init__(TablePolicy, env, *exploration, **options)
 
     def _setup_model(self) -> None:
         super()._setup_model()
-        # No return exceeds the goal's reward, so starting there draws the agent to untried moves.
-        self.policy.table[:] = GOAL_REWARD
+        if self.env is not None and self.env.has_attr("set_max_distance"):
+            settings = self.env.get_attr("settings", [0])[0]
+            require_fixed_goal(settings, "a Q-table")
+            # No return exceeds the goal's reward, so starting there draws it to untried moves.
+            self.policy.table[:] = max(0, settings.goal_reward)
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy"], []

@@ -9,14 +9,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.agent import Agent
-from gridnav_env.grid import compose
+from agents.policies.planes import Planes
+from gridnav_env.grid import GOAL, WALLS, compose
 from gridnav_env.maps.task_files import read_tasks
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator, Tasks
 from gridnav_env.tasks.source import TaskSource
 from gridnav_env.tasks.splits import split_of
 
-_DRAWING = {"size", "layout", "density", "start", "goal", "split", "max_distance"}
+_DRAWING = {
+    "size",
+    "layout",
+    "density",
+    "start",
+    "goal",
+    "split",
+    "max_distance",
+    "levels",
+    "zones",
+}
 _BATCH_CELLS = 2**18
 
 
@@ -54,7 +65,8 @@ def drawn_tasks(agent: Agent, settings: Settings, count: int, seed: int) -> Task
 def provenance(agent: Agent, settings: Settings) -> Provenance:
     """How the tasks that some settings draw stand to those that an agent learned on."""
     own, (rows, cols), source = agent.origin.settings, settings.size, TaskSource(settings)
-    kind = "a fixed map" if settings.map is not None else f"generated maps ({settings.layout})"
+    kind = "a fixed map" if settings.has_one_map else f"generated maps ({settings.layout})"
+    kind = "a collection's maps" if settings.has_collection else kind
     words = f"{kind} of {rows}x{cols}"
     if settings.goal is not None:
         words += ", with a fixed start and goal" if settings.start else ", with a fixed goal"
@@ -63,14 +75,16 @@ def provenance(agent: Agent, settings: Settings) -> Provenance:
     if own is None:
         return Provenance(words, None)
 
-    if settings.map is not None and not np.array_equal(settings.map, own.map):
-        could_be_drawn = own.map is None and own.size == settings.size
-        unseen = not could_be_drawn or split_of(settings.map) != own.split
-        return Provenance(words, True if unseen else None)
+    same_maps = np.array_equal(settings.map, own.map)
+    if settings.map is not None and not same_maps:
+        shown = source.pool if settings.has_collection else source.blank[None]
+        return Provenance(words, _are_new(shown[:, WALLS], own))
     if source.split_by_walls:
-        if own.map is not None:
+        if not same_maps:
+            return Provenance(words, True if own.has_one_map or own.size != settings.size else None)
+        if settings.split != own.split or settings.size != own.size:
             return Provenance(words, True)
-        return Provenance(words, settings.split != own.split or settings.size != own.size)
+        return Provenance(words, False if settings.levels == own.levels else None)
     if settings.size != own.size:
         return Provenance(words, True)
     # Every split has the same maps, so only the goals can be new.
@@ -80,12 +94,69 @@ def provenance(agent: Agent, settings: Settings) -> Provenance:
     return Provenance(words, False if met.all() else None)
 
 
+def _are_new(walls: np.ndarray, own: Settings) -> bool | None:
+    """Whether given maps (M, H, W) lie outside what some settings draw; None if some may not."""
+    if own.size != walls.shape[1:]:
+        return True
+    if own.map is None:
+        return all(split_of(one) != own.split for one in walls) or None
+    source = TaskSource(own)
+    trained = {
+        one[WALLS].tobytes() for one in (source.pool if own.has_collection else [source.blank])
+    }
+    met = [one.tobytes() in trained for one in walls]
+    return False if all(met) else None if any(met) else True
+
+
+def _refuse_drawing(names: set[str], source: str) -> None:
+    for name in names:
+        raise ValueError(f"{name} has no effect on {source}, which fixes its tasks; drop it")
+
+
+def given_tasks(
+    agent: Agent, tasks: Any, count: int | None, seed: int, changes: dict[str, Any]
+) -> TaskSet:
+    """The tasks that first observations show."""
+    _refuse_drawing(changes.keys() & {*_DRAWING, "map"}, "an array of tasks")
+    observations = np.asarray(tasks)
+    if observations.ndim != 4 or not len(observations):
+        raise ValueError(f"tasks must have shape (N, planes, rows, cols); got {observations.shape}")
+    settings = agent.world(**changes, map=np.zeros(observations.shape[2:]))
+    clear = settings.replace(view_radius=None)
+    if observations.shape[1] != clear.shape[0]:
+        raise ValueError(
+            f"tasks must have {clear.shape[0]} planes, with no fog; got {observations.shape}"
+        )
+    planes = Planes(clear.shape, settings.motion.pose_planes, binary=True)
+    maps, starts = planes.take_apart(planes.checked(observations[:count]))
+    here = maps[np.arange(len(maps)), :, starts[:, 1], starts[:, 2]]
+    unsound = (
+        (maps[:, GOAL].sum(axis=(1, 2)) != 1)
+        | here[:, WALLS].astype(bool)
+        | here[:, GOAL].astype(bool)
+    )
+    if maps.dtype != np.int8 or unsound.any():
+        raise ValueError(
+            f"task {unsound.argmax()} must hold only 0 and 1, with one goal, and an agent that is "
+            "on neither that nor a wall"
+        )
+
+    def batches() -> Iterator[Simulator]:
+        size = settings.how_many(_BATCH_CELLS, 1024)
+        for first in range(0, len(maps), size):
+            part = Tasks(maps[first : first + size], starts[first : first + size])
+            simulator = Simulator(settings, len(part.maps), part)
+            simulator.seed(seed + first)
+            yield simulator
+
+    return TaskSet(batches(), len(maps), Provenance("the given tasks", None))
+
+
 def filed_tasks(
     agent: Agent, path: Any, count: int | None, seed: int, changes: dict[str, Any]
 ) -> TaskSet:
     """The tasks of a file, under its source's rules."""
-    for name in changes.keys() & _DRAWING:
-        raise ValueError(f"{name} has no effect on a task file, which fixes its tasks; drop it")
+    _refuse_drawing(changes.keys() & _DRAWING, "a task file")
     tasks, rules, skipped = read_tasks(path, changes.pop("map", None))
     own, played = agent.origin.settings, (rules | changes)["corner_cutting"]
     if own is not None and own.corner_cutting != played:

@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from agents.agent import Agent
 from agents.evaluation.batches import Provenance, provenance
-from agents.evaluation.references import Columns, exact_returns, outcomes, survey
+from agents.evaluation.references import Columns, exact_returns, outcomes, replanner_lengths, survey
 from agents.evaluation.rollouts import takes_masks
 from agents.training_env import describe
 from gridnav_env.env import GridNavEnv
@@ -48,6 +48,7 @@ def play_env(
     for number in range(count):
         observation, _ = env.reset(seed=seed + number)
         tasks = {} if simulator is None else survey(simulator, time_limit_of(env))
+        tasks |= replanner_lengths(simulator) if simulator and plain else {}
         total, steps, memory, terminated, truncated = 0.0, 0, None, False, False
         while not (terminated or truncated):
             masks = {"action_masks": get_action_masks(env)} if masked else {}

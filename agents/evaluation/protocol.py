@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 from stable_baselines3.common.vec_env import VecEnv
-from tqdm import tqdm
 
 from agents.agent import Agent
-from agents.evaluation.batches import Provenance, TaskSet, drawn_tasks, filed_tasks
+from agents.evaluation.batches import Provenance, TaskSet, drawn_tasks, filed_tasks, given_tasks
 from agents.evaluation.envs import env_provenance, play_env, play_vec_env
-from agents.evaluation.references import Columns, exact_returns, outcomes, survey
+from agents.evaluation.references import Columns, exact_returns, outcomes, replanner_lengths, survey
 from agents.evaluation.rollouts import play
 from agents.evaluation.scores import Estimate, Scores
+from agents.progress import progress_bar
 from agents.storage.agent_files import as_agent
 from gridnav_env import checks
 from gridnav_env.solvers.expert import TIE
@@ -22,7 +22,7 @@ from gridnav_env.solvers.expert import TIE
 
 def evaluate(
     agent: Any,
-    tasks: str | os.PathLike[str] | None = None,
+    tasks: Any = None,
     episodes: int | None = None,
     seed: int = 0,
     deterministic: bool = True,
@@ -37,7 +37,8 @@ def evaluate(
         agent: An SB3 model, an ``Agent``, a path or a shipped agent's name, or anything with
             SB3's ``predict``.
         tasks: A MovingAI ``.scen`` or one of the VIN paper's ``.mat`` files, played under its
-            source's rules. By default tasks are drawn from the test split.
+            source's rules; or first observations (N, P, H, W), without fog. By default tasks are
+            drawn from the test split.
         episodes: How many: 1,000 drawn tasks or a whole file by default. Fewer than a file holds
             are spread evenly over its lengths, the longest included.
         seed: Drawn task i is that of ``reset(seed=seed + i)``.
@@ -47,7 +48,7 @@ def evaluate(
             scores that cannot be known there are None.
         **settings: The env's arguments, where they differ from those that the agent learned in.
     """
-    agent = as_agent(agent)
+    agent = as_agent(agent, **settings)
     if episodes is not None:
         checks.whole("episodes", episodes, 1, 10**7)
     checks.whole("seed", seed, 0)
@@ -63,7 +64,7 @@ def evaluate(
         parts = player(agent, env, total, seed, deterministic)
 
     results = []
-    bar = tqdm(desc="evaluating", total=total, unit="task", disable=not progress, delay=1)
+    bar = progress_bar("evaluating", progress, total, unit="task", delay=1)
     with bar, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed % 2**63)  # For an agent that samples.
         for part in parts:
@@ -77,13 +78,14 @@ def _choose_tasks(
     agent: Agent, tasks: Any, count: int | None, seed: int, deterministic: bool, changes: dict
 ) -> TaskSet:
     changes = changes | {"shaping": False}
-    if not isinstance(tasks, str | os.PathLike | None):
+    if not isinstance(tasks, str | os.PathLike | np.ndarray | torch.Tensor | list | None):
         raise ValueError(
-            "tasks must be a file; to play through an env, use evaluate(agent, env=env)"
+            "tasks must be a file or an array; to play through an env, use evaluate(agent, env=env)"
         )
     if tasks is not None:
         agent.plain_world("evaluate")
-        return filed_tasks(agent, tasks, count, seed, changes)
+        source = filed_tasks if isinstance(tasks, str | os.PathLike) else given_tasks
+        return source(agent, tasks, count, seed, changes)
     settings = agent.plain_world("evaluate", **changes)
     one_episode = settings.one_task and settings.motion.poses == 1 and not settings.slip
     return drawn_tasks(agent, settings, 1 if one_episode and deterministic else count or 1000, seed)
@@ -93,6 +95,7 @@ def _play_tasks(agent: Agent, chosen: TaskSet, deterministic: bool) -> Iterator[
     for simulator in chosen.batches:
         tasks = survey(simulator, agent.origin.time_limit)
         simulator.episodes["limit"] = tasks["limit"]
+        tasks |= replanner_lengths(simulator)
         table = play(agent, simulator, deterministic).table
         yield tasks | outcomes(simulator) | exact_returns(simulator, tasks, table)
 
@@ -119,7 +122,16 @@ def _summarise(raw: Columns, provenance: Provenance) -> Scores:
         collided, direct = raw["collisions"] > 0, raw["length"] < raw["best"] + TIE
         collision, shortest = rate(collided), rate(success & direct & ~collided)
         excess = mean(np.where(direct, 0, raw["length"] / raw["best"] - 1)[success])
+    replanner = raw.get("replanner", np.empty(0))
+    arrived, saved = ~np.isnan(replanner), None
+    if len(replanner) and (detours := (replanner - raw["best"])[arrived & success]).sum() > TIE:
+        saved = mean((replanner - raw["length"])[arrived & success] / detours.mean())
     return Scores(
+        replanner_success=rate(arrived) if len(replanner) else None,
+        replanner_excess_length=mean((replanner / raw["best"] - 1)[arrived])
+        if len(replanner)
+        else None,
+        detours_saved=saved,
         episodes=episodes,
         tasks=tasks,
         scored=provenance.description,

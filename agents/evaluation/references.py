@@ -1,5 +1,6 @@
 """What the teacher and the best policy would get on a batch of tasks."""
 
+import copy
 import hashlib
 
 import numpy as np
@@ -8,6 +9,7 @@ from gridnav_env.dynamics.rules import quitting_return, route_return
 from gridnav_env.simulator import Simulator
 from gridnav_env.solvers.expert import shortest_all, solve
 from gridnav_env.solvers.optimum import optimal_values, policy_values
+from gridnav_env.solvers.replanner import replan
 from gridnav_env.stepping import default_limit
 
 Columns = dict[str, np.ndarray]
@@ -61,3 +63,15 @@ def outcomes(simulator: Simulator) -> Columns:
     """How each episode went."""
     names = "success", "truncated", "collisions", "length", "total"
     return {name: simulator.episodes[name].copy() for name in names}
+
+
+def replanner_lengths(simulator: Simulator) -> Columns:
+    """Under fog, how far the replanner walks on tasks that have just begun; NaN if it fails."""
+    if not simulator.settings.has_fog:
+        return {}
+    twin = copy.deepcopy(simulator, {id(simulator.settings): simulator.settings})
+    episodes, actions = twin.episodes, np.zeros(len(twin.episodes), int)
+    while len(live := np.flatnonzero(~episodes["done"])):
+        actions[live] = replan(twin.known(live), episodes["state"][live], twin.settings.rules)
+        twin.step(actions)
+    return {"replanner": np.where(episodes["success"], episodes["length"], np.nan)}

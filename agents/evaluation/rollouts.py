@@ -29,7 +29,7 @@ class Played(NamedTuple):
 
 def play(agent: Agent, simulator: Simulator, deterministic: bool = True) -> Played:
     """Steps until every episode is done."""
-    if deterministic and agent.abilities.knows_every_state:
+    if deterministic and agent.abilities.knows_every_state and not simulator.settings.has_fog:
         table = agent.policy.greedy_actions(simulator.observe())
         return Played(simulator.follow(table), table)
 

@@ -53,6 +53,9 @@ _SHARES = {
     "timeout": "time-out",
     "shortest": "shortest path",
     "excess_length": "excess length",
+    "replanner_success": "replanner success",
+    "replanner_excess_length": "replanner excess",
+    "detours_saved": "detours saved",
 }
 _RETURNS = {
     "episode_return": "return",
@@ -86,6 +89,11 @@ class Scores:
         teacher_return: The exact expected return of the shortest-path expert.
         optimal_return: The best expected return of any policy.
         regret: ``optimal_return`` less ``expected_return``.
+        replanner_success: Under fog, ``success`` for the classical replanner on the same tasks.
+            The teacher and the optimum see through fog.
+        replanner_excess_length: Likewise.
+        detours_saved: Of all that the replanner walks beyond the shortest paths, the share that the
+            agent does not, where both arrive.
     """
 
     episodes: int
@@ -103,6 +111,9 @@ class Scores:
     teacher_return: Estimate | None
     optimal_return: Estimate | None
     regret: Estimate | None
+    replanner_success: Estimate | None
+    replanner_excess_length: Estimate | None
+    detours_saved: Estimate | None
 
     def to_json(self) -> dict[str, Any]:
         """Each score by name, and their ``intervals``. What is unknown is None."""
@@ -116,9 +127,9 @@ class Scores:
     def __str__(self) -> str:
         lines = [f"Scored on {self.scored}: {_SEEN[self.unseen]}."]
         if self.tasks != self.episodes:
-            lines.append(f"{'episodes':<17}{self.episodes:>8}")
+            lines.append(f"{'episodes':<18}{self.episodes:>8}")
         if self.tasks is not None:
-            lines.append(f"{'tasks':<17}{self.tasks:>8}")
+            lines.append(f"{'tasks':<18}{self.tasks:>8}")
         if not math.isnan(self.timeout.low):
             lines[-1] += "   95% interval"
         for name, label in (_SHARES | _RETURNS).items():
@@ -126,5 +137,5 @@ class Scores:
                 form = "z.2%" if name in _SHARES else "z.4f"
                 ends = f"{item.low:{form}} to {item.high:{form}}"
                 interval = "" if math.isnan(item.low) else ends
-                lines.append(f"{label:<17}{format(item, form):>8}   {interval}".rstrip())
+                lines.append(f"{label:<18}{format(item, form):>8}   {interval}".rstrip())
         return "\n".join(lines)

@@ -12,14 +12,15 @@ import numpy as np
 from agents.storage.files import check_version, write_atomically
 from gridnav_env import checks
 from gridnav_env.dynamics.motion import MOTIONS, Motion
-from gridnav_env.dynamics.observations import take_apart
-from gridnav_env.grid import GOAL, WALLS, locate
+from gridnav_env.dynamics.observations import known_along
+from gridnav_env.grid import GOAL, TERRAIN, WALLS, locate
 from gridnav_env.maps.files import decoding, reading
 from gridnav_env.settings import Settings
+from gridnav_env.simulator import Episode
 
 FORMAT = 2
 MAX_UNPACKED_BYTES = 2**31
-_OPTIONAL = "layout", "poses"
+_OPTIONAL = "layout", "poses", "view_radius", "hide_goal"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,6 +38,8 @@ class Demonstrations:
         corner_cutting: The rule that they were recorded under.
         layout: The layout of the maps, if it is known.
         poses: The pose before each step, (T,), if the moves have several.
+        view_radius: The fog that they were recorded under. ``maps`` are the true ones all the same.
+        hide_goal: Likewise.
     """
 
     maps: np.ndarray
@@ -49,6 +52,8 @@ class Demonstrations:
     corner_cutting: bool
     layout: str | None = None
     poses: np.ndarray | None = None
+    view_radius: int | None = None
+    hide_goal: bool = False
 
     def __post_init__(self) -> None:
         if self.layout is not None:
@@ -56,6 +61,9 @@ class Demonstrations:
         moves = checks.one_of("moves", np.asarray(self.moves).tolist(), MOTIONS)
         object.__setattr__(self, "moves", moves)
         self._accept("corner_cutting", (), 0, 1, bool)
+        self._accept("hide_goal", (), 0, 1, bool)
+        if self.view_radius is not None:
+            self._accept("view_radius", (), 1, checks.MAX_VIEW_RADIUS, int)
         count, planes, rows, cols = self._accept("maps", (None,) * 4, 0, 1, np.int8)
         checks.whole("the number of planes in maps", planes, 2, 2 + checks.MAX_TERRAINS)
         checks.map_shape(rows, cols)
@@ -97,18 +105,35 @@ class Demonstrations:
         return MOTIONS[self.moves]
 
     @property
-    def _poses(self) -> np.ndarray:
+    def step_poses(self) -> np.ndarray:
+        """Each step's pose, (T,)."""
         return np.zeros_like(self.actions) if self.poses is None else self.poses
 
     @property
     def states(self) -> np.ndarray:
         """Each step's flat index into (O, H, W), shape (T,)."""
         shape = self.motion.poses, *self.maps.shape[2:]
-        return np.ravel_multi_index((self._poses, *self.positions.T), shape)
+        return np.ravel_multi_index((self.step_poses, *self.positions.T), shape)
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        """The env's arguments that they record."""
+        names = "moves", "corner_cutting", "view_radius", "hide_goal"
+        return {name: getattr(self, name) for name in names}
+
+    def known_maps(self, steps: np.ndarray) -> np.ndarray:
+        """The maps as they were known under fog, at steps that run through whole episodes."""
+        ends, known = np.cumsum(self.episode_length), list[np.ndarray]()
+        for episode in dict.fromkeys(np.searchsorted(ends, steps, side="right").tolist()):
+            walk = self.positions[ends[episode] - self.episode_length[episode] : ends[episode]]
+            planes = self.maps[self.episode_map[episode]]
+            known += known_along(planes, walk, self.view_radius, self.hide_goal)
+        return np.array(known)
 
     def env_arguments(self) -> dict[str, Any]:
         """The env that they come from, as far as they show it. What they all share is fixed."""
-        rules = {"moves": self.moves, "corner_cutting": self.corner_cutting}
+        # What their terrains cost is not recorded, and imitation does not ask.
+        rules = self.rules | {"terrain": (1.0,) * (self.maps.shape[1] - TERRAIN)}
         walls = self.maps[:, WALLS]
         if (walls != walls[0]).any():
             return rules | {"size": walls.shape[1:], "layout": self.layout or "obstacles"}
@@ -117,11 +142,11 @@ class Demonstrations:
         shared = {name: one[0] for name, one in ends.items() if (one == one[0]).all()}
         return rules | {"map": walls[0]} | shared
 
-    def remaining(self) -> np.ndarray:
+    def remaining(self, action_lengths: np.ndarray | None = None) -> np.ndarray:
         """The length still walked from each step, (T,). NaN in an episode that misses its goal."""
         steps, lengths = (
-            self.motion.offset[self._poses, self.actions],
-            self.motion.length[self.actions],
+            self.motion.offset[self.step_poses, self.actions],
+            (self.motion.length if action_lengths is None else action_lengths)[self.actions],
         )
         walked, ends = np.cumsum(lengths), np.cumsum(self.episode_length) - 1
         goals = locate(self.maps[:, GOAL])[self.episode_map]
@@ -149,27 +174,25 @@ class Demonstrations:
             check_version("demonstrations", None if version is None else version.tolist(), FORMAT)
             if missing := [name for name in names if arrays[name] is None]:
                 raise ValueError(f"the array {missing[0]} is missing; it needs {', '.join(names)}")
-            return cls(**arrays)
+            return cls(**{name: array for name, array in arrays.items() if array is not None})
 
     @classmethod
-    def from_episodes(
-        cls, episodes: Sequence[tuple[np.ndarray, Sequence[int]]], settings: Settings
-    ) -> Self:
-        """From each episode's observations (T, P, H, W) and actions. Every fifth is held out."""
-        index = np.arange(len(episodes))
-        parts = [take_apart(seen, settings.motion.pose_planes) for seen, _ in episodes]
-        states = np.concatenate([states for _, states in parts])
+    def from_episodes(cls, episodes: Sequence[Episode], settings: Settings) -> Self:
+        """From episodes in an env. Every fifth is held out."""
+        index, states = np.arange(len(episodes)), np.concatenate([one.states for one in episodes])
         return cls(
-            maps=np.array([maps[0] for maps, _ in parts]),
+            maps=np.array([one.planes for one in episodes]),
             held_out=(index % 5 == 4) | (settings.split != "train"),
             episode_map=index,
-            episode_length=np.array([len(actions) for _, actions in episodes]),
+            episode_length=np.array([len(one.actions) for one in episodes]),
             positions=states[:, 1:],
-            actions=np.concatenate([actions for _, actions in episodes]),
+            actions=np.concatenate([one.actions for one in episodes]),
             moves=settings.moves,
             corner_cutting=settings.corner_cutting,
             layout=settings.layout,
             poses=states[:, 0] if settings.motion.poses > 1 else None,
+            view_radius=settings.view_radius,
+            hide_goal=settings.hide_goal,
         )
 
 

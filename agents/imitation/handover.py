@@ -36,7 +36,9 @@ def hand_over(model: Any, settings: Settings, seed: int, sharpness_is_fit: bool 
     policy.eval()
     planner = policy.network.planner
     planner.anchor()
-    batch = ExpertTeacher(settings, _SAMPLE, seed)(0, 1.0)
+    batch = ExpertTeacher(
+        settings, _SAMPLE._replace(maps=8) if settings.has_fog else _SAMPLE, seed
+    )(0, 1.0)
     with torch.no_grad():
         logits = planner.logits(planner.on_arrays(batch.maps, batch.states))
     wrong = planner.on_device(~batch.right)
@@ -85,7 +87,8 @@ class _Experience(NamedTuple):
 def warm_critic(policy: PlanningPolicy, settings: Settings, gamma: float, seed: int) -> None:
     """Fits the critic to the returns of the policy's own episodes, on the training split."""
     rng, network = np.random.default_rng(seed), policy.network
-    simulator = Simulator(settings.replace(split="train"), settings.how_many(_CELLS, 1024))
+    cells = _CELLS // (32 if settings.has_fog else 1)  # Under fog each step needs a new plan.
+    simulator = Simulator(settings.replace(split="train"), settings.how_many(cells, 1024))
     simulator.seed(int(rng.integers(2**63)))
     steps = [step for _ in range(_ROUNDS) for step in _play(policy, simulator, gamma, rng)]
     plans, inputs, actions, returns = (torch.cat(parts) for parts in zip(*steps, strict=True))

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from agents.imitation.demonstrations import Demonstrations
+from agents.imitation.foresight import ForesightObjective
+from agents.imitation.taste import Following, TasteObjective, shows_taste
 from agents.imitation.teachers import ExpertTeacher, RecordedTeacher, SequenceTeacher
 from agents.planners.base import ImitationConfig
 from gridnav_env.settings import Settings
@@ -21,12 +23,13 @@ def imitation_loss(logits: Tensor, right: Tensor) -> Tensor:
 
 
 class StateObjective:
-    """Teaches a planner the teacher's actions in many states of each map.
+    """Teaches a planner the teacher's actions in many states of each map, and any context.
 
     Attributes:
         student: The policy.
-        parameters: Those of it that are trained.
+        groups: Its parameters that are trained, as ``Trainer`` takes them.
         config: How, by default.
+        is_complete: Whether the env's rewards have nothing to add.
     """
 
     def __init__(
@@ -34,16 +37,52 @@ class StateObjective:
     ) -> None:
         self.student, self._planner = model.policy, model.policy.network.planner
         self.config: ImitationConfig = self._planner.imitation
-        self.parameters = list(self._planner.parameters())
-        self._recorded = None if data is None else RecordedTeacher(data, self.config, seed)
-        self._teacher = self._recorded or ExpertTeacher(settings, self.config, seed)
-        if self._recorded is not None:
+        self.groups = [(self._planner.parameters_to_fine_tune(), 1.0)]
+        self._recorded = (
+            None if data is None else RecordedTeacher(data, settings, self.config, seed)
+        )
+        self._context = self._choose_context(settings, data, seed)
+        # A demonstrator with a taste shuns moves that are open, so the expert shows what blocks.
+        self._teacher: Any = ExpertTeacher(settings, self.config, seed)
+        if self._context is not None:
+            context_net = self._planner.context_net
+            self.groups.append(
+                (list(context_net.parameters()), self._context.rate / self.config.rate)
+            )
+        elif self._recorded is not None:
+            self._teacher = self._recorded
             self.config = self.config._replace(steps=epochs * self._recorded.epoch_steps)
+        self.is_complete = self._context is not None and (
+            data is not None or settings.teacher_is_right
+        )
+
+    def _choose_context(self, settings: Settings, data: Demonstrations | None, seed: int) -> Any:
+        if not self._planner.learns_context:
+            return None
+        if settings.has_fog and data is not None:
+            raise ValueError(
+                "under fog the converged planner learns from the maps themselves; drop the "
+                "demonstrations, or use the vin planner"
+            )
+        if not settings.has_fog and (data is None or not shows_taste(data, settings)):
+            return None
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.student.set_options({"context": "fog" if data is None else "taste"})
+        if data is None:
+            return ForesightObjective(self._planner, settings, seed)
+        return TasteObjective(self._planner, settings, data, seed)
 
     def __call__(self, step: int, progress: float) -> Tensor:
         batch, planner = self._teacher(step, progress), self._planner
-        plans, extra = planner.forward_with_loss(batch)
-        return imitation_loss(planner.logits(plans), planner.on_device(batch.right)) + extra
+        plans, extra = planner.forward_with_loss(batch, progress)
+        loss = imitation_loss(planner.logits(plans), planner.on_device(batch.right)) + extra
+        return loss if self._context is None else loss + self._context(step, progress)
+
+    def finish(self) -> tuple[float | None, Following | None]:
+        """How it does on what was held out: its error, and how closely it follows any taste."""
+        following = None if self._context is None else self._context.finish()
+        return self.held_out_error(), following
 
     @torch.no_grad()
     def held_out_error(self) -> float | None:
@@ -59,6 +98,7 @@ class SequenceObjective:
     """Teaches a policy with a memory along the expert's steps, and its critic too."""
 
     config = ImitationConfig(steps=2000, rate=0.006)
+    is_complete = False
 
     def __init__(
         self, model: Any, settings: Settings, data: Demonstrations | None, epochs: int, seed: int
@@ -67,7 +107,7 @@ class SequenceObjective:
             raise ValueError(
                 "the recurrent agent learns from the expert only; drop the demonstrations"
             )
-        self.student, self.parameters = model.policy, list(model.policy.parameters())
+        self.student, self.groups = model.policy, [(list(model.policy.parameters()), 1.0)]
         self._teacher = SequenceTeacher(settings, self.config.maps, model.gamma, seed)
 
     def __call__(self, step: int, progress: float) -> Tensor:
@@ -79,8 +119,9 @@ class SequenceObjective:
         critic = (values[running.flatten()] - returns[running].float()).square().mean()
         return imitation_loss(logits[running.flatten()], right[running]) + critic
 
-    def held_out_error(self) -> None:
+    def finish(self) -> tuple[None, None]:
         """The expert holds nothing out."""
+        return None, None
 
 
 OBJECTIVES: dict[str | None, Any] = {"states": StateObjective, "sequences": SequenceObjective}

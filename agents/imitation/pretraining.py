@@ -6,14 +6,15 @@ import secrets
 from typing import Any, NamedTuple
 
 from stable_baselines3.common.base_class import BaseAlgorithm
-from tqdm import tqdm
 
 from agents.agent import Agent
 from agents.imitation.demonstrations import Demonstrations
 from agents.imitation.handover import hand_over
 from agents.imitation.objectives import OBJECTIVES
+from agents.imitation.taste import Following
 from agents.imitation.teachers import longest_route
 from agents.imitation.trainer import Trainer
+from agents.progress import progress_bar
 from agents.storage.agent_files import as_agent
 from gridnav_env import checks
 from gridnav_env.settings import Settings
@@ -27,10 +28,12 @@ class Report(NamedTuple):
     Attributes:
         steps: The gradient steps taken.
         held_out_error: The share of held-out demonstrated actions that the policy does not pick.
+        following: How closely it follows held-out routes, if it set out to learn a taste.
     """
 
     steps: int
     held_out_error: float | None
+    following: Following | None = None
 
 
 def pretrain(
@@ -82,8 +85,6 @@ def warm_start(model: Any, agent: Any) -> None:
     if plans:
         settings = _plain_settings(student, "warm_start")
         model.policy.copy_planner(source.policy)
-        theirs, ours = (one.policy.network.planner.adjustable_options() for one in (source, model))
-        _set_options(model, {name: ours[name] or theirs[name] for name in ours})
         fit_sight(model, settings)
         hand_over(model, settings, _seed_of(model), source.policy.samples)
     else:
@@ -95,20 +96,11 @@ def warm_start(model: Any, agent: Any) -> None:
 def fit_sight(model: Any, settings: Settings) -> None:
     """Raises a planner's K, unless it was given, to cover the env's routes."""
     steps = math.ceil(_SIGHT_MARGIN * longest_route(settings))
-    _set_options(model, model.policy.network.planner.options_to_see(steps))
-
-
-def _set_options(model: Any, options: dict[str, Any]) -> None:
-    model.policy.set_options(options)
-    model.policy_kwargs = model.policy_kwargs | options  # SB3 builds a saved policy from these.
-
-
-def progress_bar(title: str, shown: bool, initial: float = 0.0) -> tqdm:
-    """A bar from 0 to 1."""
-    form = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-    return tqdm(
-        desc=title, total=1, initial=initial, bar_format=form, disable=not shown, mininterval=0.5
-    )
+    planner = model.policy.network.planner
+    model.policy.set_options(planner.options_to_see(steps))
+    # SB3 builds a saved policy from these.
+    given = {name: one for name, one in planner.adjustable_options().items() if one is not None}
+    model.policy_kwargs = model.policy_kwargs | given
 
 
 class Pretraining:
@@ -140,7 +132,7 @@ class Pretraining:
         rate = objective.config.rate if learning_rate is None else learning_rate
         self.trainer = Trainer(
             objective.student,
-            objective.parameters,
+            objective.groups,
             objective,
             checks.number("learning_rate", rate, 0),
             checks.whole("steps", objective.config.steps if steps is None else steps, 1),
@@ -149,13 +141,19 @@ class Pretraining:
         if self._plans:
             fit_sight(model, settings)
 
+    @property
+    def needs_no_fine_tuning(self) -> bool:
+        """Whether the env's rewards have nothing to add to what this teaches."""
+        return self._objective.is_complete
+
     def finish(self) -> Report:
         """Readies the model for ``learn``."""
         self._model.policy.zero_grad()
         self._model.policy.eval()
+        judged = self._objective.finish()
         if self._plans:
             hand_over(self._model, self._settings, self._seed)
-        return Report(self.trainer.step, self._objective.held_out_error())
+        return Report(self.trainer.step, *judged)
 
 
 def _student(model: Any, user: str) -> Agent:
@@ -179,7 +177,7 @@ def _seed_of(model: Any) -> int:
 def _matching(source: Any, settings: Settings, any_size: bool) -> Demonstrations:
     """Loads demonstrations, and refuses those of another world."""
     data = source if isinstance(source, Demonstrations) else Demonstrations.load(source)
-    found: dict[str, Any] = {"moves": data.moves, "corner_cutting": data.corner_cutting}
+    found: dict[str, Any] = data.rules
     found |= {} if any_size else {"size": data.maps.shape[2:]}
     for name, value in found.items():
         if getattr(settings, name) != value:

@@ -4,21 +4,28 @@ import itertools
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from agents.imitation.demonstrations import MAX_UNPACKED_BYTES, Demonstrations
+from agents.progress import progress_bar
 from gridnav_env import checks
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator, Tasks
 from gridnav_env.solvers.expert import solve
+from gridnav_env.solvers.replanner import replan
 
 _BATCH_CELLS = 2**20
+_HELD_OUT = 0.2
+
+
+def training_maps(maps: int, held_out: float = _HELD_OUT) -> int:
+    """How many of some maps of demonstrations are trained on."""
+    return max(1, maps - round(maps * held_out))
 
 
 def expert_demonstrations(
     maps: int = 5000,
     starts: int = 7,
-    held_out: float = 0.2,
+    held_out: float = _HELD_OUT,
     seed: int = 0,
     progress: bool = False,
     **settings: Any,
@@ -32,20 +39,23 @@ def expert_demonstrations(
             that none is a training map over again. With another ``split``, all are held out.
         seed: The same seed gives the same routes.
         progress: Whether to show a bar on stderr.
-        **settings: The env's arguments. The expert's routes do not slip.
+        **settings: The env's arguments. The routes do not slip. Under fog they are the replanner's.
     """
     world = Settings.of(**settings)
     checks.whole("maps", maps, 1, min(10**7, MAX_UNPACKED_BYTES // int(np.prod(world.shape))))
     checks.whole("starts", starts, 1, 10**8 // (maps * sum(world.size)) + 1)
-    kept = max(1, maps - round(maps * checks.number("held_out", held_out, 0, 1)))
+    kept = training_maps(maps, checks.number("held_out", held_out, 0, 1))
     rng = np.random.default_rng(checks.whole("seed", seed, 0))
     size = world.how_many(_BATCH_CELLS // starts, 1024)
     edges = sorted({*range(0, maps, size), kept, maps})
     parts = []
-    for first, last in itertools.pairwise(tqdm(edges, "recording", disable=not progress)):
+    for first, last in itertools.pairwise(
+        progress_bar("recording", progress, len(edges), iterable=edges)
+    ):
         split = "validation" if world.split == "train" and first >= kept else world.split
         simulator = Simulator(world.replace(split=split), last - first)
         simulator.seed(int(rng.integers(2**63)))
+        simulator.deal_levels(first)
         simulator.reset()
         parts.append((simulator.maps, *_routes(simulator, starts, rng)))
     drawn, lengths, states, actions = (np.concatenate(part) for part in zip(*parts, strict=True))
@@ -53,7 +63,7 @@ def expert_demonstrations(
     routes = index.repeat(starts), lengths, states[:, 1:], actions
     held = (index >= kept) | (world.split != "train")
     poses = states[:, 0] if world.motion.poses > 1 else None
-    return Demonstrations(drawn, held, *routes, *rules, poses)
+    return Demonstrations(drawn, held, *routes, *rules, poses, world.view_radius, world.hide_goal)
 
 
 def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
@@ -75,6 +85,8 @@ def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> tuple[n
         while not episodes["done"].all():
             # Of equal actions it takes the first, so the same state always has the same label.
             taken = optimal[which // starts, *episodes["state"].T].argmax(axis=1)
+            if settings.has_fog:
+                taken = replan(walker.known(), episodes["state"], settings.rules)
             record.append(np.column_stack([episodes["state"], taken]))
             walker.step(taken)
         lengths.append(episodes["steps"])

@@ -1,7 +1,7 @@
 """Teachers, which give imitation its batches. The same step always gives the same batch."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from gridnav_env.dynamics.rules import route_return
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
 from gridnav_env.solvers.expert import solve
+from gridnav_env.solvers.replanner import replan, solve_known
 
 _SMALL = 16
 _GROWTH = ((0.2, 8), (0.6, _SMALL))
@@ -18,6 +19,8 @@ _GROWTH = ((0.2, 8), (0.6, _SMALL))
 _FULL_BATCH_CELLS = 32 * 32
 _LEAST_EPOCH_STEPS = 40
 _SEQUENCE_STEPS = 8
+_REUSE = 8
+"""For how many batches one round of episodes under fog serves."""
 
 
 def longest_route(settings: Settings) -> float:
@@ -30,17 +33,56 @@ def longest_route(settings: Settings) -> float:
     return float(np.quantile(distance[distance < np.inf], 0.999))
 
 
+class Explorer:
+    """Maps as the replanner knew them at random moments of its episodes, and as they were."""
+
+    def __init__(self, settings: Settings, maps: int, seed: int) -> None:
+        sure = settings.replace(split="train", slip=0.0, shaping=False)
+        self._simulator, self._maps, self._seed = Simulator(sure, 2 * maps), maps, seed
+        self._round, self._moments = -1, list[tuple[np.ndarray, int]]()
+
+    def __call__(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        number, part = divmod(step, _REUSE)
+        if number != self._round:
+            self._round, self._moments = (
+                number,
+                self._play(np.random.default_rng([self._seed, number])),
+            )
+        known, episodes = zip(*self._moments[part::_REUSE] or self._moments, strict=True)
+        return np.array(known), self._simulator.maps[list(episodes)]
+
+    def _play(self, rng: np.random.Generator) -> list[tuple[np.ndarray, int]]:
+        simulator, wanted = self._simulator, _REUSE * self._maps
+        simulator.seed(int(rng.integers(2**63)))
+        simulator.reset()
+        episodes, kept = simulator.episodes, list[tuple[float, np.ndarray, int]]()
+        actions = np.zeros(len(episodes), int)
+        while len(live := np.flatnonzero(~episodes["done"])):
+            known = simulator.known(live)
+            # The lowest lots are an even sample, without every moment being held.
+            kept += zip(rng.random(len(live)), map(np.copy, known), live, strict=True)
+            kept = sorted(kept, key=lambda moment: moment[0])[:wanted]
+            actions[live] = replan(known, episodes["state"][live], simulator.settings.rules)
+            simulator.step(actions)
+        return [(known, episode) for _, known, episode in kept]
+
+
 class ExpertTeacher:
-    """Fresh maps of the training split, labelled with every optimal action."""
+    """Fresh maps of the training split, labelled with every optimal action.
+
+    Under fog the maps are partly known, and the actions are the replanner's.
+    """
 
     def __init__(self, settings: Settings, config: ImitationConfig, seed: int) -> None:
         self._settings = settings.replace(split="train")
         self._config, self._seed = config, seed
-        self._simulators: dict[tuple[int | None, str], Simulator] = {}
+        self._sources: dict[tuple[int | None, str], Any] = {}
 
     def _choose_maps(self, step: int, progress: float) -> tuple[int | None, str]:
         """The side of a step's maps, or None for the env's own maps, and their layout."""
         own = self._settings
+        if own.has_few_maps:
+            return None, own.layout
         if self._config.vary and step % 2:
             return _SMALL, "mixed"
         if self._config.vary:
@@ -49,27 +91,35 @@ class ExpertTeacher:
             return next((side for until, side in _GROWTH if progress < until), None), own.layout
         return None, own.layout
 
-    def _make_simulator(self, side: int | None, layout: str) -> Simulator:
+    def _make_source(self, side: int | None, layout: str) -> Simulator | Explorer:
         settings = self._settings
         if side is not None:
             size = side if self._config.vary else tuple(np.minimum(settings.size, side).tolist())
             settings = settings.replace(size=size, layout=layout, start=None, goal=None)
         maps = np.ceil(self._config.maps * min(1, _FULL_BATCH_CELLS / settings.cells))
-        return Simulator(settings, int(maps))
+        return (
+            Explorer(settings, int(maps), self._seed)
+            if settings.has_fog
+            else Simulator(settings, int(maps))
+        )
 
     def __call__(self, step: int, progress: float) -> Batch:
         rng, choice = np.random.default_rng([self._seed, step]), self._choose_maps(step, progress)
-        if choice not in self._simulators:
-            self._simulators[choice] = self._make_simulator(*choice)
-        simulator = self._simulators[choice]
-        simulator.seed(int(rng.integers(2**63)))
-        simulator.reset()
-        distance, optimal = solve(simulator.maps, simulator.settings.rules)
+        if choice not in self._sources:
+            self._sources[choice] = self._make_source(*choice)
+        source = self._sources[choice]
+        if self._settings.has_fog:
+            maps, _ = source(step // (1 + self._config.vary))
+        else:
+            source.seed(int(rng.integers(2**63)))
+            source.reset()
+            maps = source.maps.copy()
+        distance, optimal = solve_known(maps, self._settings.rules)
         distance, optimal = distance.ravel(), optimal.reshape(distance.size, -1)
         (states,) = np.nonzero((distance > 0) & (distance < np.inf))
         if self._config.states is not None:
-            states = rng.choice(states, self._config.states * len(simulator.maps))
-        return Batch(simulator.maps.copy(), states, optimal[states], distance[states])
+            states = rng.choice(states, self._config.states * len(maps))
+        return Batch(maps, states, optimal[states], distance[states])
 
 
 class RecordedTeacher:
@@ -79,9 +129,14 @@ class RecordedTeacher:
         epoch_steps: The batches in one pass over the training maps.
     """
 
-    def __init__(self, demonstrations: Demonstrations, config: ImitationConfig, seed: int) -> None:
+    def __init__(
+        self, demonstrations: Demonstrations, settings: Settings, config: ImitationConfig, seed: int
+    ) -> None:
         self._data, self._seed = demonstrations, seed
-        self._states, self._remaining = demonstrations.states, demonstrations.remaining()
+        self._states, self._remaining = (
+            demonstrations.states,
+            demonstrations.remaining(settings.lengths),
+        )
         step_map = demonstrations.step_map
         self._order = np.argsort(step_map, kind="stable")
         self._bounds = np.searchsorted(step_map[self._order], range(len(demonstrations.maps) + 1))
@@ -92,7 +147,8 @@ class RecordedTeacher:
             raise ValueError("every demonstration is held out; record some on the train split")
         # A net that runs once for each state gets as many states a step as from the expert.
         per_map = len(step_map) / used.sum()
-        self._maps = config.maps * min(1, (config.states or per_map) / per_map)
+        wanted = 4 if settings.has_fog else config.states or per_map
+        self._maps = config.maps * min(1, wanted / per_map)
         # A small file is taken in smaller batches, so that its epochs still make many steps.
         batches = max(np.ceil(len(self._training) / self._maps), _LEAST_EPOCH_STEPS)
         self.epoch_steps = int(min(len(self._training), batches))
@@ -113,8 +169,11 @@ class RecordedTeacher:
         parts = [self._order[self._bounds[one] : self._bounds[one + 1]] for one in chosen]
         steps, slots = np.concatenate(parts), np.repeat(range(len(parts)), list(map(len, parts)))
         right = np.eye(data.motion.actions, dtype=bool)[data.actions[steps]]
+        maps = data.maps[chosen]
+        if data.view_radius is not None:  # Each step has a map of its own.
+            maps, slots = data.known_maps(steps), np.arange(len(steps))
         states = slots * (data.motion.poses * data.maps[0, 0].size) + self._states[steps]
-        return Batch(data.maps[chosen], states, right, self._remaining[steps])
+        return Batch(maps, states, right, self._remaining[steps])
 
 
 class Sequences(NamedTuple):
@@ -146,8 +205,9 @@ class SequenceTeacher:
         simulator.seed(int(rng.integers(2**63)))
         simulator.reset()
         rules, episodes, record = simulator.settings.rules, simulator.episodes, []
-        distance, optimal = solve(simulator.maps, rules)
-        for _ in range(_SEQUENCE_STEPS):
+        for moment in range(_SEQUENCE_STEPS):
+            if moment == 0 or simulator.settings.has_fog:
+                distance, optimal = solve_known(simulator.known(), rules)
             here = np.arange(len(episodes)), *episodes["state"].T
             returns = route_return(rules, distance[here], self._gamma)
             record.append((simulator.observe(), optimal[here], returns, ~episodes["done"]))

@@ -22,7 +22,7 @@ class Trainer:
 
     Args:
         student: Trained in place.
-        parameters: Those of it that are trained.
+        groups: Its parameters that are trained, in groups, each with its share of the rate.
         loss: Gives the loss of a step, from its number and the progress, which runs from 0 to 1.
         rate: The peak learning rate.
         steps: The length of the training, unless ``seconds`` is given.
@@ -32,7 +32,7 @@ class Trainer:
     def __init__(
         self,
         student: nn.Module,
-        parameters: list[nn.Parameter],
+        groups: list[tuple[list[nn.Parameter], float]],
         loss: Callable[[int, float], Tensor],
         rate: float,
         steps: int,
@@ -40,21 +40,24 @@ class Trainer:
     ) -> None:
         self.loss, self.rate, self.steps, self.seconds = loss, rate, steps, seconds
         self.step, self.progress = 0, 0.0
-        self._student, self._parameters = student, parameters
-        self.optimizer = torch.optim.Adam(self._parameters, betas=(0.9, 0.99), fused=True)
+        self._student, self._groups = student, groups
+        self.optimizer = torch.optim.Adam(
+            [{"params": one} for one, _ in groups], betas=(0.9, 0.99), fused=True
+        )
 
     def __iter__(self) -> Iterator[float]:
         while self.progress < 1:
             began = time.perf_counter()
-            self.optimizer.param_groups[0]["lr"] = self.rate * one_cycle(self.progress)
+            for group, (_, share) in zip(self.optimizer.param_groups, self._groups, strict=True):
+                group["lr"] = share * self.rate * one_cycle(self.progress)
             if not self._student.training:  # Scoring it between two steps changes its mode.
                 self._student.train()
             loss = self.loss(self.step, self.progress)
             self.optimizer.zero_grad()
             loss.backward()
-            size = torch.nn.utils.clip_grad_norm_(self._parameters, 1.0, foreach=True)
-            if not size.isfinite():
-                raise FloatingPointError("imitation diverged; lower the learning rate")
+            for parameters, _ in self._groups:
+                if not torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True).isfinite():
+                    raise FloatingPointError("imitation diverged; lower the learning rate")
             self.optimizer.step()
             self.step += 1
             if self.seconds is None:

@@ -115,8 +115,11 @@ def definition(costs: Tensor, kinds: Tensor, ground: Tensor, sweeps: int = 2**31
 
 def onward(values: Tensor, motion: Motion, beyond: float) -> Tensor:
     """The value of the state that each action leads to: (B, O, H, W) to (B, O, H, W, A)."""
-    (rows, cols), padded = values.shape[2:], pad(values, (1, 1, 1, 1), value=beyond)
-    poses, corners = motion.next_pose.ravel().tolist(), (motion.offset + 1).reshape(-1, 2).tolist()
+    (rows, cols), padded = values.shape[2:], pad(values, (motion.reach,) * 4, value=beyond)
+    poses, corners = (
+        motion.next_pose.ravel().tolist(),
+        (motion.offset + motion.reach).reshape(-1, 2).tolist(),
+    )
     shifted = [
         padded[:, pose, top : top + rows, left : left + cols]
         for pose, (top, left) in zip(poses, corners, strict=True)

@@ -87,8 +87,9 @@ def forward(inputs: Arrays, motion: Arrays, results: Arrays, first: int, last: i
     """Writes the distances and the trees of maps ``first`` to ``last``."""
     (costs, kinds, ground), (distances, trees) = inputs, results
     (_, poses, rows, cols), stop = distances.shape, costs.shape[2] - 1
-    stride, area = cols + 2, (rows + 2) * (cols + 2)
-    ahead, back = _jumps(motion, rows + 2, stride), np.empty((poses, stop), np.int64)
+    reach = max(motion[1].max(), -motion[1].min())
+    stride, area = cols + 2 * reach, (rows + 2 * reach) * (cols + 2 * reach)
+    ahead, back = _jumps(motion, rows + 2 * reach, stride), np.empty((poses, stop), np.int64)
     for pose, action in np.ndindex(poses, stop):
         back[motion[0][pose, action], action] = ahead[pose, action]
     size, table = poses * area, costs.reshape(-1, stop + 1)
@@ -103,7 +104,7 @@ def forward(inputs: Arrays, motion: Arrays, results: Arrays, first: int, last: i
     heap = new_heap(size)
     for index in range(first, last):
         for pose, row in np.ndindex(poses, rows):
-            line = pose * area + (row + 1) * stride + 1
+            line = pose * area + (row + reach) * stride + reach
             for col in range(cols):
                 at, kind = np.uint32(line + col), np.uint32(kinds[index, row, col] * poses + pose)
                 search.kinds[at], search.distance[at] = kind, table[kind, stop]
@@ -112,7 +113,7 @@ def forward(inputs: Arrays, motion: Arrays, results: Arrays, first: int, last: i
                     search.ground[at] = ground[index, row, col]
         _settle(search, table, heap)
         for pose, row in np.ndindex(poses, rows):
-            line = pose * area + (row + 1) * stride + 1
+            line = pose * area + (row + reach) * stride + reach
             for col in range(cols):
                 distances[index, pose, row, col] = search.distance[np.uint32(line + col)]
                 trees[index, pose, row, col] = search.choices[np.uint32(line + col)]

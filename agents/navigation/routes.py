@@ -1,84 +1,78 @@
-"""One route on one map."""
+"""A route, in cells and in metres."""
 
-from typing import Any, NamedTuple
+import math
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from agents.agent import Agent
-from agents.evaluation.rollouts import play
-from agents.storage.agent_files import SHIPPED, as_agent
-from gridnav_env import checks
-from gridnav_env.dynamics.motion import MOTIONS
-from gridnav_env.grid import Cell, compose
-from gridnav_env.simulator import Scene, Simulator, Tasks
-from gridnav_env.solvers.expert import shortest
-
-
-class Route(NamedTuple):
-    """The cells from start to goal, their length in cells, and the scene for a picture."""
-
-    path: list[Cell]
-    length: float
-    scene: Scene
+from agents.navigation.legs import Rates, corners
+from gridnav_env.grid import Cell
+from gridnav_env.maps.world import WorldFrame
 
 
 class NoRouteError(Exception):
-    """The agent did not reach the goal. ``exists`` says whether it could have."""
+    """The agent did not reach the goal.
 
-    def __init__(self, message: str, exists: bool = False) -> None:
-        super().__init__(message)
-        self.exists = exists
-
-
-def shipped_for(moves: int | str = 8, corner_cutting: bool = False, **_: Any) -> Agent:
-    """The shipped converged agent that learned under some rules."""
-    moves = checks.one_of("moves", moves, MOTIONS)
-    variant = f"-{moves}" if moves != 8 else "-corner-cutting" if corner_cutting else ""
-    return as_agent(SHIPPED[f"converged{variant}"])
-
-
-def plan_route(walls: Any, start: Cell, goal: Cell, agent: Any = None, **rules: Any) -> Route:
-    """Runs an agent from start to goal, on a floor that does not slip.
-
-    The simulator checks every move, so a route never passes through a wall. An agent with a
-    heading starts facing north.
-
-    Args:
-        walls: A map's file, what ``read_map`` returned, or a 2-D array with nonzero for walls.
-        start: (row, col).
-        goal: (row, col).
-        agent: As for ``evaluate``. By default the shipped converged agent for the rules.
-        **rules: The env's arguments, where they differ from those that the agent learned in.
-
-    Raises:
-        NoRouteError: If no route exists, or the agent missed one.
+    Attributes:
+        exists: Whether it could have.
+        path: The cells that it went through.
     """
-    agent = shipped_for(**rules) if agent is None else as_agent(agent)
-    sure = {"slip": 0.0, "on_collision": "terminate", "max_steps": None}
-    apart = not np.array_equal(start, goal)
-    ends = {"start": start if apart else None, "goal": goal if apart else None}
-    settings = agent.world(**sure | rules | ends, map=walls)
-    start, goal = checks.cell("start", start, settings.map), checks.cell("goal", goal, settings.map)
-    maps = compose(settings.map, np.array([goal]), len(settings.terrain))
-    if start == goal:
-        return Route([start], 0.0, Scene(maps[0], [start]))
 
-    simulator = Simulator(settings, tasks=Tasks(maps, np.array([(0, *start)])))
-    episode = simulator.episodes[0]
-    if (
-        agent.abilities.knows_every_state
-    ):  # Its steps cost next to nothing, so it may take its time.
-        episode["limit"] = settings.cells * settings.motion.poses
-    played = play(agent, simulator)
-    if episode["success"]:
-        steps = np.diff(played.trail[:, 1:], axis=0)
-        moved = played._replace(trail=played.trail[np.append(True, steps.any(axis=1))])
-        path, length = moved.cells, float(np.hypot(*steps.T).sum())
-        return Route(path, length, simulator.scene()._replace(route=path))
-    # The exact solver comes in only now, to tell the two kinds of failure apart.
-    length, _ = shortest(maps[0], settings.rules, (0, *start), goal)
-    if np.isinf(length):
-        raise NoRouteError(f"no route exists from {start} to {goal}")
-    failure = "collided at" if episode["collisions"] else "was still wandering around"
-    message = f"the agent missed a route of length {length:.2f} that exists: it {failure}"
-    raise NoRouteError(f"{message} {played.cells[-1]}", exists=True)
+    def __init__(self, message: str, exists: bool = False, path: list[Cell] | None = None) -> None:
+        super().__init__(message)
+        self.exists, self.path = exists, path or []
+
+
+class Route:
+    """A way from a start to a goal.
+
+    Attributes:
+        cells: Neighbouring (row, col), from the start to the goal, as an array (T, 2).
+        frame: The map's place in the world, if the route was asked for in metres.
+    """
+
+    def __init__(self, cells: np.ndarray, rates: Rates, frame: WorldFrame | None) -> None:
+        self.cells, self._rates, self.frame = cells, rates, frame
+
+    @cached_property
+    def path(self) -> list[Cell]:
+        """``cells`` as a list."""
+        return list(zip(*self.cells.T.tolist(), strict=True))
+
+    @cached_property
+    def length(self) -> float:
+        """The path's length, in cells."""
+        return float(np.hypot(*np.diff(self.cells, axis=0).T).sum())
+
+    @cached_property
+    def corners(self) -> list[Cell]:
+        """The cells of the ``waypoints``."""
+        return [self.path[index] for index in corners(self._rates, self.cells)]
+
+    @cached_property
+    def waypoints(self) -> list[Any]:
+        """The corners of straight legs that touch no blocked cell and cost no more than the path.
+
+        They are (row, col), or in metres (x, y, yaw). The yaw points along the next leg, and at the
+        goal along the last.
+        """
+        if self.frame is None:
+            return self.corners
+        points = [self.frame.centre_of(*cell) for cell in self.corners]
+        yaws = [math.atan2(north, east) for east, north in np.diff(points, axis=0)] or [0.0]
+        return [(*point, yaw) for point, yaw in zip(points, yaws + yaws[-1:], strict=False)]
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain data. In metres it has ``world_path`` and ``world_length`` too."""
+        data = {"path": self.path, "length": self.length, "waypoints": self.waypoints}
+        if self.frame is not None:
+            data["world_path"] = [self.frame.centre_of(*cell) for cell in self.path]
+            data["world_length"] = self.length * self.frame.resolution
+        return data
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Route) and self.to_json() == other.to_json()
+
+    def __repr__(self) -> str:
+        return f"Route(length={self.length:.2f}, waypoints={self.waypoints})"

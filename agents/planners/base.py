@@ -56,12 +56,14 @@ class Planner(nn.Module):
         motion: Its O poses and A actions.
     """
 
-    imitation: ClassVar[ImitationConfig]
+    imitation: ImitationConfig
     plans_whole_map: ClassVar[bool] = True
     """Whether reading every state costs little more than reading one."""
     has_cpu_kernel: ClassVar[bool] = False
     value_is_free: ClassVar[bool] = True
     """Whether its value output has no part in planning, and so can learn returns for DQN."""
+    learns_context: ClassVar[bool] = False
+    """Whether it is a ``Converged``, which can also learn a taste or what fog hides."""
     any_size: ClassVar[bool] = True
     """Whether it takes maps of other sizes than it trained on."""
 
@@ -87,8 +89,11 @@ class Planner(nn.Module):
         """The policy's logits (N, A), from what ``forward`` returned."""
         return plans[:, :-1] * self.log_sharpness.exp()
 
-    def forward_with_loss(self, batch: Batch) -> tuple[Tensor, Tensor | float]:
-        """``forward`` for imitation, and any loss that the planner adds to the cross-entropy."""
+    def forward_with_loss(self, batch: Batch, progress: float) -> tuple[Tensor, Tensor | float]:
+        """``forward`` for imitation, and any loss that the planner adds to the cross-entropy.
+
+        ``progress`` runs from 0 to 1 through the training.
+        """
         return self.on_arrays(batch.maps, batch.states), 0.0
 
     def anchor(self) -> None:
@@ -98,9 +103,25 @@ class Planner(nn.Module):
         """The options that are attributes, and so may have changed since it was built."""
         return {}
 
+    def set_options(self, options: dict[str, Any]) -> None:
+        """Changes some of those."""
+        vars(self).update(options)
+
+    def parameters_to_fine_tune(self) -> list[nn.Parameter]:
+        """Those that reinforcement learning may change."""
+        return list(self.parameters())
+
     def options_to_see(self, steps: int) -> dict[str, int]:
         """The options that must change for it to see along routes of so many steps."""
         return {}
+
+    def move_costs(self, maps: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
+        """If it takes the cheapest route by costs that hold for any goal, those for a search.
+
+        Returns:
+            Each move's cost and whether it is open, both (U, A), and each cell's row (B, H, W).
+        """
+        return None
 
     def reward_map(self, maps: Tensor) -> Tensor | None:
         """The learned reward (B, H, W), if the planner has one."""

@@ -1,16 +1,18 @@
 """A planner that runs value iteration to its fixed point, and so sees across any map."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from agents.layers.advantages import advantages
 from agents.layers.distance import distances
 from agents.planners.base import Batch, ImitationConfig, Planner
-from agents.planners.encoders import Encoder, Features, LocalNet, PatchEncoder
+from agents.planners.context import ContextNet, factors_of_leaving
+from agents.planners.encoders import Encoder, LocalNet, PatchEncoder
 from agents.planners.symmetry import Shared, per_pose_and_action
 from gridnav_env import checks
 from gridnav_env.dynamics.motion import Motion
@@ -18,8 +20,25 @@ from gridnav_env.grid import GOAL
 
 _NEGLIGIBLE, _IMPASSABLE = -14.0, 20.0
 """Log costs: too small to change a route, and more than any detour within the limits on maps."""
+_SHUT = 1e4
+"""A barrier of this many tolls is a wall."""
 _PESSIMISM = 0.02
 """A move stays open if the teacher makes it at more than this share of a kind's cells."""
+_DILATIONS = {"taste": (1, 1, 1, 1), "fog": (1, 2, 4, 1, 2, 1)}
+
+
+class Costs(NamedTuple):
+    """The two parts of the cost of each action, and then of stopping, for each kind of cell.
+
+    Attributes:
+        tolls: (U, O, A + 1).
+        barriers: Likewise.
+        kinds: Each cell's row in those, (B, H, W).
+    """
+
+    tolls: Tensor
+    barriers: Tensor
+    kinds: Tensor
 
 
 class Converged(Planner):
@@ -35,12 +54,14 @@ class Converged(Planner):
         encoder: By default each cell's 3×3 patch.
         symmetric: Whether weights are shared among rotations and mirror images.
         hidden: The barrier net's width.
+        context: What else multiplies the tolls: a demonstrator's ``"taste"``, or under ``"fog"``
+            what unseen cells may hold. ``pretrain`` sets it, and nothing else trains it.
     """
 
     anchored: Tensor
     open_floor_toll: Tensor
     imitation = ImitationConfig(steps=2500, rate=0.03, vary=True)
-    has_cpu_kernel, value_is_free = True, False
+    has_cpu_kernel, value_is_free, learns_context = True, False, True
 
     def __init__(
         self,
@@ -49,6 +70,7 @@ class Converged(Planner):
         encoder: Encoder | None = None,
         symmetric: bool = True,
         hidden: int = 64,
+        context: str | None = None,
     ) -> None:
         super().__init__(shape, motion)
         symmetric = checks.one_of("symmetric", symmetric, (False, True))
@@ -62,15 +84,58 @@ class Converged(Planner):
         self.base_toll = Shared(3 * stopping, [choices], symmetric)
         self.register_buffer("anchored", torch.tensor(False))
         self.register_buffer("open_floor_toll", torch.zeros_like(stopping))
+        self._motion, self.context = motion, None
+        self.context_net: ContextNet | None = None
+        self.set_options({"context": context})
 
-    def costs(self, features: Features, local: bool = True) -> tuple[Tensor, Tensor]:
-        """The costs and the log barriers of each kind of cell, both (U, O, A + 1)."""
-        barrier = self.barrier_net(features.rows)
-        toll = self._tolls(features.rows) if local else self.base_toll()
-        # The bounds keep every cost positive, so that no route loops, and below ``BEYOND``.
-        bounds, shape = (_NEGLIGIBLE, _IMPASSABLE + 5), (-1, self.poses, self.actions + 1)
-        costs = toll.clamp(*bounds).exp().double() + barrier.clamp(*bounds).exp().double()
-        return costs.view(shape), barrier.view(shape)
+    def adjustable_options(self) -> dict[str, Any]:
+        return {"context": self.context}
+
+    def set_options(self, options: dict[str, Any]) -> None:
+        context = options.get("context", self.context)
+        if context is not None and context != self.context:
+            dilations = _DILATIONS[checks.one_of("context", context, _DILATIONS)]
+            self.context, planes = context, self.shape[0] - (context == "taste")
+            self.context_net = ContextNet(planes, self._motion, dilations).to(self.log_sharpness)
+
+    def parameters_to_fine_tune(self) -> list[nn.Parameter]:
+        return [one for name, one in self.named_parameters() if not name.startswith("context_net")]
+
+    def assume(self, maps: Tensor) -> Tensor:
+        """Under fog, until the goal is seen, any unseen cell may be it."""
+        if self.context != "fog":
+            return maps
+        goal, unseen = maps[:, GOAL : GOAL + 1], maps[:, -1:]
+        found = goal.amax(dim=(2, 3), keepdim=True) > 0
+        return torch.cat([maps[:, :GOAL], torch.where(found, goal, unseen), maps[:, GOAL + 1 :]], 1)
+
+    def context_factors(self, maps: Tensor) -> Tensor:
+        """What multiplies the toll of each move out of each cell, (B, H, W, O, A)."""
+        assert self.context_net is not None
+        if self.context == "fog":  # What has been seen costs what it costs.
+            return factors_of_leaving(self.context_net(maps) * maps[:, -1:], self._motion)
+        # A taste does not depend on the goal, so a map's factors serve every query.
+        without_goal = torch.cat([maps[:, :GOAL], maps[:, GOAL + 1 :]], dim=1)
+        return factors_of_leaving(self.context_net(without_goal), self._motion)
+
+    def costs(self, maps: Tensor) -> Costs:
+        """What it has learned that moves cost on some maps."""
+        maps = self.assume(maps)
+        rows, kinds = self.encoder(maps)
+        tolls, barriers = self._bounded(self._tolls(rows)), self._bounded(self.barrier_net(rows))
+        if self.context_net is None:
+            return Costs(tolls, barriers, kinds)
+        with torch.no_grad():
+            factors = pad(self.context_factors(maps), (0, 1), value=1.0).flatten(0, 2)
+        if self.context == "taste":  # The env's rewards would only train it away.
+            tolls, barriers = tolls.detach(), barriers.detach()
+        each = kinds.flatten().long()
+        own = torch.arange(each.shape[0], dtype=kinds.dtype, device=kinds.device).view(kinds.shape)
+        return Costs(tolls[each] * factors, barriers[each], own)
+
+    def _bounded(self, logs: Tensor) -> Tensor:
+        """The bounds keep every cost positive, so that no route loops, and below ``BEYOND``."""
+        return logs.clamp(_NEGLIGIBLE, _IMPASSABLE + 5).exp().view(-1, self.poses, self.actions + 1)
 
     def _tolls(self, rows: Tensor) -> Tensor:
         openness = (1 - rows.abs().sum(dim=1, keepdim=True)).relu() * self.anchored
@@ -99,21 +164,23 @@ class Converged(Planner):
         return excess.log1p_().neg_().to(self.log_sharpness.dtype)
 
     def forward(self, maps: Tensor, states: Tensor) -> Tensor:
-        features = self.encoder(maps)
-        return self._read_out(self.costs(features)[0], features.kinds, states)
+        tolls, barriers, kinds = self.costs(maps)
+        return self._read_out(tolls.double() + barriers, kinds, states)
 
-    def forward_with_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def forward_with_loss(self, batch: Batch, progress: float) -> tuple[Tensor, Tensor]:
         """Adds a regression of D on the teacher's lengths, and a pessimism prior.
 
         The teacher's costs do not vary with the cell, so the local toll is left for reinforcement
         learning.
         """
         self.anchored.fill_(False)  # A new teacher may have other tolls.
-        features = self.encoder(self.on_device(batch.maps))
-        costs, barrier = self.costs(features, local=False)
+        maps = self.assume(self.on_device(batch.maps))
+        features = self.encoder(maps)
+        barrier = self.barrier_net(features.rows).view(-1, self.poses, self.actions + 1)
+        costs = self._bounded(self.base_toll()).double() + self._bounded(barrier)
         plans = self._read_out(costs, features.kinds, self.on_device(batch.states))
         kinds = features.kinds.numpy(force=True)
-        goals = kinds[batch.maps[:, GOAL] != 0]
+        goals = kinds[maps[:, GOAL].numpy(force=True) != 0]
         target = self.floats(np.log1p(batch.distance))
         regression = (plans[:, -1] + target)[~target.isnan()].square().sum() / len(target)
         # Where the teacher stops, its route has no length left. Without this, "stop anywhere, at
@@ -141,6 +208,14 @@ class Converged(Planner):
         # A mean over kinds rather than cells, so that the rare ones are learned as well.
         return (raised + lowered).sum(dim=2).mean()
 
+    def move_costs(self, maps: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
+        if self.poses > 1 or self.context == "fog" or not isinstance(self.encoder, PatchEncoder):
+            return None
+        tolls, barriers, kinds = self.costs(maps)
+        tolls, barriers = tolls[:, 0, :-1].double(), barriers[:, 0, :-1]
+        is_open = barriers < _SHUT * tolls
+        return torch.where(is_open, tolls + barriers, tolls), is_open, kinds
+
     def reward_map(self, maps: Tensor) -> Tensor:
-        features = self.encoder(maps)
-        return -features.spread(self.costs(features)[0].log1p().mean(dim=(1, 2))[:, None])[:, 0]
+        tolls, barriers, kinds = self.costs(maps)
+        return -(tolls + barriers).log1p().mean(dim=(1, 2))[kinds.long()]

@@ -22,7 +22,7 @@ class HierarchicalVIN(VIN):
 
     def q_values(self, maps: Tensor, states: Tensor) -> Tensor:
         count, _, rows, cols = maps.shape
-        steps = self.iterations or int(rows + cols) // 2
+        steps = self._steps(int(rows + cols) // 2)
         pooled = max_pool2d(self._reward(self.coarse_net, maps), 2, ceil_mode=True)
         shape = count, self.poses, *pooled.shape[2:]
         everywhere = torch.arange(math.prod(shape), device=maps.device)

@@ -1,5 +1,6 @@
 """The Value Iteration Network (Tamar, Wu, Thomas, Levine and Abbeel, 2016)."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch.nn.functional import linear
 
 from agents.layers.operators import is_traced
 from agents.layers.value_iteration import MAX_ITERATIONS, q_values
-from agents.planners.base import ImitationConfig, Planner
+from agents.planners.base import Batch, ImitationConfig, Planner
 from agents.planners.encoders import Encoder, LocalNet, PatchEncoder, uniform, walled_in, width
 from agents.planners.symmetry import TAPS, Shared, fixed, per_action, per_pose, per_pose_and_action
 from gridnav_env import checks
@@ -21,6 +22,9 @@ _DISCOUNT = 0.97
 _MAX_HISTORY = 2**29
 """The backward pass keeps eight bytes for each state and step of a map."""
 MOST_AUTOMATIC_ITERATIONS = 512
+_FAINT, _FULL_SIGHT = 0.03, 0.3
+"""Free kernels from a random start find the shifts only if they begin faint, and if K grows over
+the first part of imitation. Otherwise they settle on blurs that see a few cells far."""
 
 
 class VIModule(nn.Module):
@@ -46,6 +50,8 @@ class VIModule(nn.Module):
             on_reward[:, 0] = on_value[:] = 0
             on_reward[channel, 0, tap] = 1
             on_value[channel, motion.next_pose, tap] = 7 if convex else _DISCOUNT
+        elif not convex:
+            on_reward, on_value = _FAINT * on_reward, _FAINT * on_value
         self.on_reward = Shared(on_reward, [axis, fixed(rewards), TAPS], symmetric)
         # An error in a shift compounds over K steps, so aligned kernels move slowly.
         pace = 3 if convex else 0.05 if aligned else 1
@@ -130,6 +136,10 @@ class VIN(Planner):
         axes = [per_action(motion, actions), per_action(motion, count)]
         self.read_out = Shared(start, axes, symmetric, pace=0.2 if aligned else 1)
         self.log_sharpness.data += 1.5 * aligned
+        self._unguided, self._sight = not (aligned or convex), 1.0
+        if self._unguided:
+            self.imitation = self.imitation._replace(maps=8)
+            self.read_out.free.data *= _FAINT
 
     def _build(self, level: Level) -> None:
         self.reward_net, self.module = level(0)
@@ -160,6 +170,16 @@ class VIN(Planner):
             plans = torch.where(framed[index, None], self._plan(maps, states), plans)
         return plans
 
+    def forward_with_loss(self, batch: Batch, progress: float) -> tuple[Tensor, Tensor | float]:
+        self._sight = min(1.0, 0.1 + 0.9 * progress / _FULL_SIGHT) if self._unguided else 1.0
+        try:
+            return super().forward_with_loss(batch, progress)
+        finally:
+            self._sight = 1.0
+
+    def _steps(self, usual: int) -> int:
+        return math.ceil(self._sight * (self.iterations or usual))
+
     def _plan(self, maps: Tensor, states: Tensor) -> Tensor:
         q = self.q_values(maps, states)
         return torch.cat([linear(q, self.read_out()), q.amax(dim=1, keepdim=True)], dim=1)
@@ -170,7 +190,7 @@ class VIN(Planner):
 
     def q_values(self, maps: Tensor, states: Tensor) -> Tensor:
         """The last Q (N, C), at the states: the paper's attention."""
-        steps = self.iterations or int(maps.shape[2] + maps.shape[3])
+        steps = self._steps(int(maps.shape[2] + maps.shape[3]))
         return self.module(self._reward(self.reward_net, maps), states, steps)
 
     def reward_map(self, maps: Tensor) -> Tensor:

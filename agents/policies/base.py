@@ -8,8 +8,10 @@ import torch
 from stable_baselines3.common.policies import BasePolicy
 from torch import Tensor, nn
 
-from agents.policies.planes import Planes
+from agents.policies.planes import Planes, count_actions
 from agents.world_model.beliefs import Belief
+from gridnav_env.dynamics.motion import Motion
+from gridnav_env.maps import GridMap, as_map
 
 
 class Abilities(NamedTuple):
@@ -21,6 +23,7 @@ class Abilities(NamedTuple):
         one_task: Whether it knows only the map and the goal that it learned on.
         values_are_returns: Whether the values that ``inspect`` gives are expected returns.
         imitates: What it learns from in ``pretrain``: ``"states"``, ``"sequences"`` or nothing.
+        reads_pictures: Whether its maps are pictures, on which it has costs but takes no actions.
     """
 
     any_size: bool = False
@@ -28,6 +31,23 @@ class Abilities(NamedTuple):
     one_task: bool = False
     values_are_returns: bool = False
     imitates: str | None = None
+    reads_pictures: bool = False
+
+
+class MoveCosts(NamedTuple):
+    """What each move costs on one map, whatever the goal.
+
+    Attributes:
+        motion: The moves.
+        costs: For each kind of cell, those of the moves if they are open, (U, A) float64.
+        kinds: Each cell's kind, (H, W) int32.
+        open: A bit for each move out of each cell that nothing blocks, (H, W) uint16.
+    """
+
+    motion: Motion
+    costs: np.ndarray
+    kinds: np.ndarray
+    open: np.ndarray
 
 
 class Insight(NamedTuple):
@@ -96,12 +116,22 @@ class GridPolicy(BasePolicy):
         actions, _ = self.predict(observation, deterministic=deterministic)
         return torch.from_numpy(actions).to(self.device).reshape(-1)
 
+    def is_vectorized_observation(self, observation: Any) -> bool:
+        """As in SB3, whose DQN asks before it explores, but at any size that the policy allows."""
+        self.planes.check_shape(np.shape(observation), self.abilities.any_size)
+        return np.ndim(observation) == 4
+
     def _checked(self, observations: Any) -> np.ndarray:
         return self.planes.checked(observations, self.abilities.any_size)
 
     def _act(self, batch: np.ndarray, deterministic: bool) -> np.ndarray:
         """The actions (B,) for checked observations."""
         raise NotImplementedError
+
+    def describe_spaces(self) -> dict[str, Any]:
+        """Its spaces as plain data, for a file."""
+        shape, actions = [int(side) for side in self.planes.shape], count_actions(self.action_space)
+        return {"shape": shape, "binary": self.planes.binary, "actions": actions}
 
     def copy_weights(self, source: "GridPolicy") -> None:
         """Takes over what a policy of the same kind has learned."""
@@ -110,6 +140,14 @@ class GridPolicy(BasePolicy):
     def greedy_actions(self, observations: np.ndarray) -> np.ndarray:
         """The deterministic action in every state, (B, O, H, W), wherever the agent stands."""
         raise NotImplementedError
+
+    def read_map(self, source: Any) -> GridMap:
+        """A user's map, as this policy sees it."""
+        return as_map(source)
+
+    def move_costs(self, planes: np.ndarray, grid: GridMap) -> MoveCosts | None:
+        """The costs that it plans by, if it has such, on planes with no goal that show ``grid``."""
+        return None
 
     def beliefs(self) -> list[Belief] | None:
         """What it has learned that each action does in each pose, if it learns that."""

@@ -63,7 +63,8 @@ class Network(nn.Module):
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """For an optimiser: the planner's parameters, then the critic's."""
-        return [{"params": list(part.parameters())} for part in (self.planner, self.value_net)]
+        parts = self.planner.parameters_to_fine_tune(), list(self.value_net.parameters())
+        return [{"params": part} for part in parts]
 
     def cached_plans(self, maps: np.ndarray, states: np.ndarray) -> np.ndarray:
         """The planner's output (B, A + 1) at states (B, 3), planning once an episode."""

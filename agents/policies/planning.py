@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.distributions import Distribution
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import Schedule
@@ -15,10 +14,11 @@ from torch import Tensor
 
 from agents.layers.operators import is_traced
 from agents.planners.encoders import ExtractorEncoder
-from agents.policies.base import Abilities, GridPolicy, Insight, copy_state, mismatch
+from agents.policies.base import Abilities, GridPolicy, Insight, MoveCosts, copy_state, mismatch
 from agents.policies.cache import best_actions, plan_everywhere
 from agents.policies.network import Network, QNetwork
 from agents.policies.planes import Planes, known_motion
+from gridnav_env.maps import GridMap
 
 DEFAULT_EPSILON = 1e-5
 """The optimiser's epsilon that SB3 gives PPO and A2C."""
@@ -132,7 +132,7 @@ class PlanningPolicy(GridPolicy):
 
     def set_options(self, options: dict[str, Any]) -> None:
         """Changes options that the planner keeps as attributes, such as ``iterations``."""
-        vars(self.network.planner).update(options)
+        self.network.planner.set_options(options)
 
     def copy_planner(self, source: "PlanningPolicy") -> None:
         """Takes over another policy's planner, which must have been built in the same way."""
@@ -142,6 +142,8 @@ class PlanningPolicy(GridPolicy):
         wanted = {name: one for name, one in source.blueprint.items() if name not in free}
         if any(self.blueprint.get(name) not in (one, None) for name, one in wanted.items()):
             raise ValueError(mismatch(wanted))
+        ours, given = self.network.planner.adjustable_options(), theirs.adjustable_options()
+        self.set_options({name: ours[name] or given[name] for name in ours})
         copy_state(theirs, self.network.planner, wanted)
 
     def sync_target(self) -> None:
@@ -164,6 +166,17 @@ class PlanningPolicy(GridPolicy):
         batch = self.planes.as_batch(observations, self.network.planner.any_size)
         return self.planes.take_apart(batch)[0]
 
+    @torch.no_grad()
+    def move_costs(self, planes: np.ndarray, grid: GridMap) -> MoveCosts | None:
+        self.set_training_mode(False)
+        planner = self.network.planner
+        found = planner.move_costs(planner.on_device(planes[None]))
+        if found is None:
+            return None
+        costs, is_open, kinds = (one.numpy(force=True) for one in found)
+        bits = (is_open @ (1 << np.arange(is_open.shape[1]))).astype(np.uint16)
+        return MoveCosts(self._motion, np.ascontiguousarray(costs), kinds[0], bits.take(kinds[0]))
+
     def greedy_actions(self, observations: np.ndarray) -> np.ndarray:
         return best_actions(plan_everywhere(self.network.planner, self._maps(observations)))
 
@@ -184,43 +197,59 @@ def _sample(logits: Tensor) -> Tensor:
     return torch.multinomial(chances, 1).view(-1)
 
 
-class VINPolicy(PlanningPolicy, ActorCriticPolicy):
-    """An actor-critic policy for PPO, A2C, TRPO and ``REINFORCE``.
-
-    ``policy_kwargs={"planner": NAME}`` chooses the planner; ``PlanningPolicy`` has the arguments.
-    """
+class ActorCritic(PlanningPolicy):
+    """What the actor-critic policies share. ``masks`` are for those that have them."""
 
     samples = True
+    action_dist: Any
     _critic_per_action = False
 
     def _build(self, lr_schedule: Schedule | None) -> None:
         self.network = self._make_network(Network, each_action=self._critic_per_action)
         self._make_optimizer(lr_schedule)
 
-    def _log_probs_and_values(self, observations: Any) -> tuple[Tensor, Tensor]:
+    def _masked(self, logits: Tensor, masks: Any) -> Tensor:
+        return logits
+
+    def _log_probs_and_values(self, observations: Any, masks: Any = None) -> tuple[Tensor, Tensor]:
         """Of every action (B, A), and of the states (B, 1)."""
         logits, values = self.network(observations)
-        log_probs = logits.log_softmax(dim=1)
+        log_probs = self._masked(logits, masks).log_softmax(dim=1)
         if self._critic_per_action:
             values = (log_probs.detach().exp() * values).sum(dim=1, keepdim=True)
         return log_probs, values
 
-    def forward(self, obs: Tensor, deterministic: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-        log_probs, values = self._log_probs_and_values(obs)
+    def forward(
+        self, obs: Any, deterministic: bool = False, action_masks: Any = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """As in SB3: the actions, the values, and the actions' log probabilities."""
+        log_probs, values = self._log_probs_and_values(obs, action_masks)
         actions = log_probs.argmax(dim=1) if deterministic else _sample(log_probs)
         return actions, values, log_probs.gather(1, actions[:, None]).view(-1)
 
-    def evaluate_actions(self, obs: Any, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        log_probs, values = self._log_probs_and_values(obs)
+    def evaluate_actions(
+        self, obs: Any, actions: Tensor, action_masks: Any = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """As in SB3: the values, the actions' log probabilities, and the entropies."""
+        log_probs, values = self._log_probs_and_values(obs, action_masks)
         entropy = -(log_probs.exp() * log_probs).sum(dim=1)
         return values, log_probs.gather(1, actions.long().view(-1, 1)).view(-1), entropy
 
-    def get_distribution(self, obs: Any) -> Distribution:
+    def get_distribution(self, obs: Any, action_masks: Any = None) -> Any:
+        """As in SB3."""
         logits = self.network.planner.logits(self.network.plan(obs)[0])
-        return self.action_dist.proba_distribution(action_logits=logits)
+        return self.action_dist.proba_distribution(self._masked(logits, action_masks))
 
     def predict_values(self, obs: Any) -> Tensor:
+        """As in SB3."""
         return self._log_probs_and_values(obs)[1]
+
+
+class VINPolicy(ActorCritic, ActorCriticPolicy):
+    """An actor-critic policy for PPO, A2C, TRPO and ``REINFORCE``.
+
+    ``policy_kwargs={"planner": NAME}`` chooses the planner; ``PlanningPolicy`` has the arguments.
+    """
 
 
 class QCriticPolicy(VINPolicy):
@@ -228,11 +257,16 @@ class QCriticPolicy(VINPolicy):
 
     _critic_per_action = True
 
+    def logits_and_q(self, observations: Any) -> tuple[Tensor, Tensor]:
+        """Both (B, A)."""
+        return self.network(observations)
+
 
 class VINQPolicy(PlanningPolicy, DQNPolicy):
     """A Q-value policy for DQN and ``SARSA``, with the arguments of ``PlanningPolicy``."""
 
     samples = False
+    q_net_target: Any
 
     @property
     def network(self) -> Any:  # type: ignore[override]
@@ -252,7 +286,7 @@ class VINQPolicy(PlanningPolicy, DQNPolicy):
 
     def set_options(self, options: dict[str, Any]) -> None:
         super().set_options(options)
-        vars(self.q_net_target.planner).update(options)
+        self.q_net_target.planner.set_options(options)
 
     def sync_target(self) -> None:
         self.q_net_target.load_state_dict(self.q_net.state_dict())

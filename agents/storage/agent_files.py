@@ -18,8 +18,9 @@ from agents.policies import POLICIES
 from agents.storage.files import check_version, write_atomically
 from agents.training_env import TrainingEnv, stamped
 from gridnav_env import checks
-from gridnav_env.env import spaces_for
+from gridnav_env.dynamics.motion import MOTIONS
 from gridnav_env.maps.files import decoding, reading
+from gridnav_env.spaces import spaces_for
 
 FORMAT = 2
 AGENT_FILE = "agent.safetensors"
@@ -43,8 +44,24 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         return tensors, dict(json.loads(file.metadata()["gridnav"]))
 
 
-def as_agent(source: Any) -> Agent:
-    """Takes an ``Agent``, an SB3 model or policy, anything with ``predict``, a path or a name."""
+def shipped_for(
+    moves: int | str = 8, corner_cutting: bool = False, view_radius: int | None = None, **_: Any
+) -> Path:
+    """The shipped converged agent that comes nearest to some of the env's arguments."""
+    if view_radius is not None:
+        return SHIPPED["converged-fog"]
+    moves = checks.one_of("moves", moves, MOTIONS)
+    variant = f"-{moves}" if moves != 8 else "-corner-cutting" if corner_cutting else ""
+    return SHIPPED[f"converged{variant}"]
+
+
+def as_agent(source: Any, **rules: Any) -> Agent:
+    """Takes an ``Agent``, an SB3 model or policy, anything with ``predict``, a path or a name.
+
+    The name ``"converged"`` stands for the shipped agent that fits the ``rules``.
+    """
+    if isinstance(source, str) and source == "converged" and not Path(source, AGENT_FILE).exists():
+        source = source if Path(source).is_file() else shipped_for(**rules)
     if isinstance(source, str | os.PathLike):
         return load_agent(source)
     return source if isinstance(source, Agent) else Agent.of(source)
@@ -60,17 +77,12 @@ def save_agent(model: Any, path: str | os.PathLike[str]) -> Path:
     agent, file = as_agent(model), Path(path).expanduser()
     policy = agent.policy
     kind = checks.one_of("the policy to save", type(policy).__name__, POLICIES)
-    planes = policy.planes
     header = agent.origin.to_json() | {
         "format": FORMAT,
         "gridnav": metadata.version("gridnav"),
         "policy": kind,
         "options": policy.blueprint,
-        "spaces": {
-            "shape": [int(side) for side in planes.shape],
-            "binary": planes.binary,
-            "actions": int(policy.action_space.n),
-        },
+        "spaces": policy.describe_spaces(),
     }
     file = file / AGENT_FILE if file.is_dir() or not file.suffix else file
     if zipfile.is_zipfile(file):
@@ -125,6 +137,10 @@ def _spaces(header: dict[str, Any], origin: TrainingEnv) -> tuple[spaces.Space, 
     if header["format"] == 1 and origin.settings is not None:
         return spaces_for(origin.settings)
     described = header["spaces"]
+    actions = spaces.Discrete(checks.whole("the actions", described["actions"], 1, 2**15))
+    if "states" in described:
+        most = checks.MAX_BATCH_CELLS // int(actions.n)
+        return spaces.Discrete(checks.whole("the states", described["states"], 1, most)), actions
     planes, rows, cols = (checks.whole("a side", side, 1) for side in described["shape"])
     checks.map_shape(rows, cols)
     shape = (
@@ -132,7 +148,6 @@ def _spaces(header: dict[str, Any], origin: TrainingEnv) -> tuple[spaces.Space, 
         rows,
         cols,
     )
-    actions = spaces.Discrete(checks.whole("the actions", described["actions"], 1, 2**15))
     if described["binary"]:
         return spaces.MultiBinary(shape), actions
     return spaces.Box(-np.inf, np.inf, shape), actions

@@ -55,6 +55,11 @@ class Motion(NamedTuple):
         """The pose from which an action leads to a pose, (O, A)."""
         return np.argsort(self.next_pose, axis=0)
 
+    @property
+    def reach(self) -> int:
+        """The most rows or columns that an action moves."""
+        return int(np.abs(self.offset).max())
+
     def heading(self, pose: int) -> Cell:
         """One row of ``headings``."""
         down, right = self.headings[pose].tolist()
@@ -91,6 +96,23 @@ MOTIONS: dict[int | str, Motion] = {8: _compass(8), 4: _compass(4), "drive": _dr
 """By the env's argument ``moves``. No two have the same numbers of actions and poses."""
 
 
+def _sixteen() -> Motion:
+    half = [(-1, 0), (-2, 1), (-1, 1), (-1, 2), (0, 1), (1, 2), (1, 1), (2, 1)]
+    offsets = np.concatenate([half, np.negative(half)])
+    return _compass(8)._replace(
+        names=tuple(map(str, range(16))),
+        next_pose=np.zeros((1, 16), int),
+        offset=offsets[None].copy(),
+        length=np.hypot(*offsets.T),
+        veers=(np.arange(16)[:, None] + (-1, 1)) % 16,
+    )
+
+
+SIXTEEN = _sixteen()
+"""The compass moves and the knight's, clockwise from north. No env has them, but a straight line
+takes at most 3% longer in these, against 8% in eight, which matters when costs are learned."""
+
+
 def find_moves(actions: int, poses: int | None = None) -> int | str | None:
     """The first key of ``MOTIONS`` with so many actions and, if that is given, poses."""
     for moves, motion in MOTIONS.items():
@@ -100,7 +122,9 @@ def find_moves(actions: int, poses: int | None = None) -> int | str | None:
 
 
 def find_motion(actions: int, poses: int | None = None) -> Motion:
-    """The table that ``find_moves`` names."""
+    """The table that ``find_moves`` names, or ``SIXTEEN``."""
+    if (actions, poses) == (SIXTEEN.actions, 1):
+        return SIXTEEN
     if (moves := find_moves(actions, poses)) is None:
         raise ValueError(
             f"no known motion has {actions} actions{f' and {poses} poses' if poses else ''}; give "

@@ -1,29 +1,59 @@
 """Observations from states, and back. ``gridnav_env.grid`` lists the planes of each."""
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 
 from gridnav_env.dynamics.motion import State
-from gridnav_env.grid import AGENT
+from gridnav_env.dynamics.sight import look
+from gridnav_env.grid import AGENT, GOAL, WALLS
 from gridnav_env.jit import inline, kernel
+
+NO_FOG = np.zeros((0, 0), np.int8)
 
 
 @inline
-def observe(planes: np.ndarray, state: np.ndarray, observation: np.ndarray) -> None:
-    """Writes what an agent in a state (3,) sees of a map into an observation (P, H, W)."""
+def observe(
+    planes: np.ndarray,
+    seen: np.ndarray,
+    hide_goal: bool,
+    state: np.ndarray,
+    observation: np.ndarray,
+) -> None:
+    """Writes what an agent knows of a map into an observation (P, H, W).
+
+    Args:
+        planes: The true map.
+        seen: Which cells it has seen, (H, W) of 0 and 1; empty if there is no fog.
+        hide_goal: Whether the goal too must have been seen.
+        state: The agent's (pose, row, col).
+        observation: Where to write.
+    """
     area, source, target = planes[0].size, planes.reshape(-1), observation.reshape(-1)
-    first_pose = len(planes) + 1
+    first_pose = len(planes) + 1 + (seen.size > 0)
     # Slices whose indices start at 0 compile to block copies.
-    _copy(source[: AGENT * area], target)
-    _copy(source[AGENT * area :], target[(AGENT + 1) * area :])
+    copy(source[: AGENT * area], target)
+    copy(source[AGENT * area :], target[(AGENT + 1) * area :])
     _clear(target[AGENT * area : (AGENT + 1) * area])
     _clear(target[first_pose * area :])
+    if seen.size:
+        known, unseen = seen.reshape(-1), target[(first_pose - 1) * area :]
+        for plane in range(first_pose - 1):
+            if plane != AGENT and (plane != GOAL or hide_goal):
+                shown = target[plane * area :]
+                for cell in range(area):
+                    shown[cell] &= known[cell]
+        for cell in range(area):
+            unseen[cell] = 1 - known[cell]
     observation[AGENT, state[1], state[2]] = 1
     if len(observation) > first_pose:
         observation[first_pose + state[0], state[1], state[2]] = 1
 
 
 @inline
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
+def copy(source: np.ndarray, target: np.ndarray) -> None:
+    """``target[: len(source)] = source``, without numba's slow check for an overlap."""
     for index in range(len(source)):
         target[index] = source[index]
 
@@ -36,18 +66,34 @@ def _clear(target: np.ndarray) -> None:
 
 @inline
 def observe_some(
-    maps: np.ndarray, episodes: np.ndarray, which: np.ndarray, observations: np.ndarray
+    world: tuple[np.ndarray, ...], hide_goal: bool, which: np.ndarray, observations: np.ndarray
 ) -> None:
-    """``observe`` for the episodes with some indices."""
+    """``observe`` for some indices into a batch's maps, seen cells and episodes."""
+    maps, seen, episodes = world
     for slot, index in enumerate(which):
-        observe(maps[index], episodes[index].state, observations[slot])
+        observe(maps[index], seen[index], hide_goal, episodes[index].state, observations[slot])
 
 
 def observation_of(planes: np.ndarray, state: State, pose_planes: int) -> np.ndarray:
-    """``observe``, into a new array."""
+    """The observation of a map as it is known, and of a state."""
     observation = np.empty((len(planes) + 1 + pose_planes, *planes.shape[1:]), np.int8)
-    observe(planes, np.array(state, np.int64), observation)
+    observe(planes, NO_FOG, False, np.array(state, np.int64), observation)
     return observation
+
+
+def known_along(
+    planes: np.ndarray, cells: np.ndarray, view_radius: int | None, hide_goal: bool
+) -> Iterator[np.ndarray]:
+    """A map as it is known at each cell (T, 2) of a walk."""
+    if view_radius is None:
+        yield from itertools.repeat(planes, len(cells))
+        return
+    seen = np.zeros_like(planes[WALLS])
+    observations = np.empty((1, len(planes) + 2, *seen.shape), np.int8)
+    for row, col in cells.tolist():
+        look(planes[WALLS], seen, row, col, view_radius)
+        observe(planes, seen, hide_goal, np.array([0, row, col]), observations[0])
+        yield take_apart(observations, 0)[0][0]
 
 
 def map_planes(planes: int, pose_planes: int) -> list[int]:
@@ -67,8 +113,8 @@ def take_apart(observations: np.ndarray, pose_planes: int) -> tuple[np.ndarray, 
     states = np.zeros((count, 3), np.int64)
     for index in range(count):
         source, target = observations[index].reshape(-1), maps[index].reshape(-1)
-        _copy(source[: AGENT * area], target)
-        _copy(source[(AGENT + 1) * area : first_pose * area], target[AGENT * area :])
+        copy(source[: AGENT * area], target)
+        copy(source[(AGENT + 1) * area : first_pose * area], target[AGENT * area :])
         row, col = divmod(observations[index, AGENT].argmax(), cols)
         states[index, 1], states[index, 2] = row, col
         if pose_planes:

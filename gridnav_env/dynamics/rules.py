@@ -11,7 +11,6 @@ from gridnav_env.grid import GOAL, TERRAIN, WALLS, Cell
 from gridnav_env.jit import inline, kernel
 from gridnav_env.randomness import Record
 
-GOAL_REWARD = 1.0
 CRASH_REWARD = -1.0
 """What a collision pays by default, if it ends the episode."""
 
@@ -36,8 +35,11 @@ RULES = np.dtype(
         ("shaping_gamma", np.float64),
         ("slip", np.float64),
         ("step_cost", np.float64),
+        ("goal_reward", np.float64),
         ("collision_reward", np.float64),
         ("terrain", np.float64, MAX_TERRAINS),
+        ("view_radius", np.int64),  # 0 for no fog.
+        ("hide_goal", np.bool_),
         ("max_steps", np.int64),  # 0 leaves it to the task.
     ],
     align=True,
@@ -86,7 +88,8 @@ def outcome(
     if blocked(planes[WALLS], rules, state[1:], (row, col)):
         return state, rules.collision_reward - cost, True, rules.crash_ends
     arrived = planes[GOAL, row, col] != 0
-    return target, GOAL_REWARD * arrived - cost * ground(planes, rules, row, col), False, arrived
+    reward = rules.goal_reward * arrived - cost * ground(planes, rules, row, col)
+    return target, reward, False, arrived
 
 
 @inline
@@ -111,20 +114,26 @@ def shaping(rules: Record, before: State, after: State, goal: Cell, terminated: 
 
 @inline
 def dearest_route(rules: Record) -> float:
-    """The cost, in steps, at which a route to the goal pays no better than a crash."""
-    crash = rules.collision_reward if rules.crash_ends else CRASH_REWARD
-    return (GOAL_REWARD - crash) / rules.step_cost
+    """The cost, in steps, at which a route to the goal pays no better than a crash.
+
+    Where collisions end nothing, a crash is taken to cost what the goal pays.
+    """
+    crash = rules.collision_reward if rules.crash_ends else -rules.goal_reward
+    prize = rules.goal_reward - crash
+    return prize / rules.step_cost if prize > 0 and rules.step_cost > 0 else np.inf
 
 
 def route_return(rules: Record, lengths: np.ndarray, gamma: float = 1.0) -> np.ndarray:
     """The return of routes to the goal over plain ground. Below γ = 1 it is an estimate."""
-    return GOAL_REWARD * gamma ** (lengths - 1) - rules["step_cost"] * lengths
+    return rules["goal_reward"] * gamma ** (lengths - 1) - rules["step_cost"] * lengths
 
 
 def quitting_return(rules: Record, time_limits: np.ndarray) -> np.ndarray:
     """A bound on the return of episodes on plain ground that never reach the goal."""
-    idling = -rules["step_cost"] * time_limits
-    return np.maximum(idling, rules["collision_reward"]) if rules["crash_ends"] else idling
+    bump, step = rules["collision_reward"], rules["step_cost"]
+    if rules["crash_ends"]:
+        return np.maximum(-step * time_limits, bump - step)
+    return (max(bump, 0) - step) * time_limits
 
 
 @kernel
@@ -136,3 +145,27 @@ def open_moves(maps: np.ndarray, rules: Record, states: np.ndarray) -> np.ndarra
         target = aim(rules, state, action)
         masks[index, action] = not blocked(maps[index, WALLS], rules, state[1:], target[1:])
     return masks
+
+
+@kernel
+def open_moves_everywhere(maps: np.ndarray, rules: Record) -> np.ndarray:
+    """The same in every state. Shape (B, H, W, O, A)."""
+    count, _, rows, cols = maps.shape
+    masks = np.empty((count, rows, cols, rules.poses, rules.actions), np.bool_)
+    for index, row, col, pose in np.ndindex(count, rows, cols, rules.poses):
+        for action in range(rules.actions):
+            target = aim(rules, (pose, row, col), action)[1:]
+            masks[index, row, col, pose, action] = not blocked(
+                maps[index, WALLS], rules, (row, col), target
+            )
+    return masks
+
+
+@inline
+def first_collision(walls: np.ndarray, rules: Record, cells: np.ndarray) -> int:
+    """The first of some cells (T, 2) that a move from the one before cannot reach, or T."""
+    for step in range(1, len(cells)):
+        cell, target = (cells[step - 1, 0], cells[step - 1, 1]), (cells[step, 0], cells[step, 1])
+        if blocked(walls, rules, cell, target):
+            return step
+    return len(cells)

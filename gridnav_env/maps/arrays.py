@@ -16,11 +16,8 @@ _UNDO = {6: 8, 8: 6}
 """The orientations that are not their own inverses: the two quarter turns."""
 
 
-def read_pixels(path: Path, upright: bool = True) -> tuple[np.ndarray, np.ndarray]:
-    """An image's grey (0 to 255, the mean of its colours) and alpha (0 to 255), each (H, W).
-
-    It is turned as its orientation tag says, unless ``upright`` is False.
-    """
+def _read_rgba(path: Path, upright: bool) -> np.ndarray:
+    """An image's pixels (H, W, 4) from 0 to 255. ``upright`` turns it as its tag says."""
     from PIL import ExifTags, Image, ImageOps
 
     # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a turned one.
@@ -39,17 +36,33 @@ def read_pixels(path: Path, upright: bool = True) -> tuple[np.ndarray, np.ndarra
             if image.mode.startswith("I"):  # 16 bits, which convert() would clip.
                 deep = np.asarray(image)
                 clear = deep == image.info.get("transparency", -1)
-                return deep / np.float32(257), np.where(clear, np.uint8(0), np.uint8(255))
-            pixels = np.asarray(image.convert("RGBA"))
-    red, green, blue, alpha = np.moveaxis(pixels, -1, 0)
+                grey = deep / np.float32(257)
+                return np.dstack([grey, grey, grey, np.where(clear, 0, 255).astype(np.float32)])
+            return np.asarray(image.convert("RGBA"))
+
+
+def read_pixels(path: Path, upright: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """An image's grey (0 to 255, the mean of its colours) and alpha (0 to 255), each (H, W)."""
+    red, green, blue, alpha = np.moveaxis(_read_rgba(path, upright), -1, 0)
     return (red.astype(np.float32) + green + blue) / 3, alpha
 
 
+def read_colours(path: Path) -> np.ndarray:
+    """An image's colours (H, W, 3) as bytes, on white where it is transparent."""
+    pixels = _read_rgba(path, upright=True)
+    colours, alpha = pixels[..., :3].astype(np.uint16), pixels[..., 3:].astype(np.uint16)
+    return (255 - (255 - colours) * alpha // 255).astype(np.uint8)
+
+
+def darkness_walls(darkness: np.ndarray, legend: Legend) -> np.ndarray:
+    """Near-white (0) is free, dark (1) is wall, and grey is unknown."""
+    return legend.blocked(darkness >= _OCCUPIED, unknown=darkness > _FREE)
+
+
 def read_image(path: Path, legend: Legend) -> GridMap:
-    """Near-white is free, dark is wall, and grey is unknown. Transparent counts as white."""
+    """Walls by their darkness. What is transparent counts as white."""
     grey, alpha = read_pixels(path)
-    occupancy = (255 - grey) * alpha / 255**2
-    return GridMap(legend.blocked(occupancy >= _OCCUPIED, unknown=occupancy > _FREE))
+    return GridMap(darkness_walls((255 - grey) * alpha / 255**2, legend))
 
 
 def read_npy(path: Path, _legend: Legend) -> GridMap:

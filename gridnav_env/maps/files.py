@@ -24,6 +24,7 @@ class GridMap(NamedTuple):
         frame: Where a ROS map lies in the world.
         image: The file that holds a ROS map's pixels.
         doubts: For a start or a goal that is marked more than once, where.
+        colours: Its pixels (H, W, 3), if it was read as a picture.
     """
 
     walls: np.ndarray
@@ -32,6 +33,7 @@ class GridMap(NamedTuple):
     frame: WorldFrame | None = None
     image: Path | None = None
     doubts: Mapping[str, str] = {}
+    colours: np.ndarray | None = None
 
     def end(self, name: str, given: Any = None) -> Any:
         """The ``"start"`` or the ``"goal"``: the one that is given, or else the one marked."""
@@ -78,9 +80,9 @@ def decoding(what: str) -> Iterator[None]:
         raise ValueError(f"not readable as {what}: {' '.join(str(error).split())}") from error
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+def numbered_lines(path: Path, strip: str | None = None) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, stripped, with their numbers from 1."""
     with path.open(encoding="utf-8-sig") as file:
         for number, line in enumerate(file, start=1):
-            if stripped := line.strip():
+            if stripped := line.strip(strip):
                 yield number, stripped

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridnav_env import checks
-from gridnav_env.maps import as_map, read_map
 from gridnav_env.maps.files import decoding, numbered_lines, reading
 from gridnav_env.maps.matlab import read_variables
+from gridnav_env.maps.readers import as_map, read_map
 
 # The map's name may hold spaces, so the fields are counted from both ends.
 _SCENARIO = re.compile(r"\S+\s+(\S.*?)((?:\s+-?[0-9]{1,12}){6})\s+(-?[0-9.]+(?:[eE][-+]?[0-9]+)?)")

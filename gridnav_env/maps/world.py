@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridnav_env import checks
 from gridnav_env.grid import Cell
+from gridnav_env.jit import kernel
 
 
 class WorldFrame(NamedTuple):
@@ -18,13 +18,18 @@ class WorldFrame(NamedTuple):
     yaw: float
     rows: int
 
-    def cell_at(self, x: float, y: float) -> Cell:
-        """The cell that holds a point. It may lie outside the map."""
+    def position_of(self, x: float, y: float) -> tuple[float, float]:
+        """A point as (row, col), in which a cell's centre has whole numbers."""
         east, north = x - self.x, y - self.y
         right = (east * math.cos(self.yaw) + north * math.sin(self.yaw)) / self.resolution
         up = (north * math.cos(self.yaw) - east * math.sin(self.yaw)) / self.resolution
+        return self.rows - 0.5 - up, right - 0.5
+
+    def cell_at(self, x: float, y: float) -> Cell:
+        """The cell that holds a point. It may lie outside the map."""
+        row, col = self.position_of(x, y)
         # Rounding first keeps a point on a grid line, such as 0.15 / 0.05, in the cell it opens.
-        return self.rows - 1 - math.floor(round(up, 9)), math.floor(round(right, 9))
+        return math.ceil(round(row - 0.5, 9)), math.floor(round(col + 0.5, 9))
 
     def centre_of(self, row: int, col: int) -> tuple[float, float]:
         """A cell's centre in metres."""
@@ -34,27 +39,34 @@ class WorldFrame(NamedTuple):
         return round(x, 9), round(y, 9)
 
 
-def inflate(walls: np.ndarray, radius: float) -> np.ndarray:
-    """Blocks each cell where a disc of ``radius`` cells would touch a wall or the map's edge.
+def wall_gaps(walls: np.ndarray, furthest: float) -> np.ndarray:
+    """From each cell's centre to the nearest wall's square or the map's edge, in cells. (H, W).
 
-    The disc stands on the cell's centre, and a wall fills its whole square.
+    Gaps of more than ``furthest`` are only known to be more than that.
     """
-    from scipy import ndimage
+    reach = min(math.ceil(furthest) + 1, max(walls.shape))
+    return _gaps(np.ascontiguousarray(walls), reach)
 
-    if checks.number("radius", radius, 0) < 0.5:
-        return walls
-    # A square's nearest point to a cell's centre is a corner or the middle of a side, so
-    # distances on a lattice of half cells are exact. Strips bound the memory.
-    reach = min(math.ceil(radius) + 1, max(walls.shape))
-    bordered, inflated = np.pad(walls, 1, constant_values=True), np.empty_like(walls)
-    height = max(256, 2 * reach)
-    for top in range(0, len(walls), height):
-        first = max(0, top + 1 - reach)
-        strip = bordered[first : top + 1 + height + reach]
-        lattice = np.zeros((2 * strip.shape[0] + 1, 2 * strip.shape[1] + 1), bool)
-        for row, col in np.ndindex(3, 3):
-            lattice[row::2, col::2][: strip.shape[0], : strip.shape[1]] |= strip
-        clearance = ndimage.distance_transform_edt(~lattice)[1::2, 1::2] / 2
-        part = inflated[top : top + height]
-        part[:] = clearance[top + 1 - first :, 1:-1][: len(part)] <= radius + 1e-9
-    return inflated
+
+@kernel
+def _gaps(walls: np.ndarray, reach: int) -> np.ndarray:
+    """Down and up each column, and then along each row as far as a nearer wall could be."""
+    rows, cols = walls.shape
+    gaps, above = np.empty((rows, cols)), np.zeros(cols)
+    for row, col in np.ndindex(rows, cols):
+        above[col] = 0 if walls[row, col] else above[col] + (above[col] <= reach)
+        gaps[row, col] = above[col]
+    below, squared = np.zeros(cols), np.empty(cols)
+    for row in range(rows - 1, -1, -1):
+        for col in range(cols):
+            below[col] = 0 if walls[row, col] else below[col] + 1
+            squared[col] = max(0, min(gaps[row, col], below[col]) - 0.5) ** 2
+        for col in range(cols):
+            best, shift = min(squared[col], (min(col, cols - 1 - col) + 0.5) ** 2), 1
+            while (shift - 0.5) ** 2 < best:
+                best = min(
+                    best, (shift - 0.5) ** 2 + min(squared[col - shift], squared[col + shift])
+                )
+                shift += 1
+            gaps[row, col] = math.sqrt(best)
+    return gaps

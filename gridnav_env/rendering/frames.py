@@ -1,26 +1,33 @@
 """Scenes as RGB frames (rows, cols, 3).
 
-The colours are Okabe and Ito's, and each mark has its own shape, so none depends on telling red
-from green.
+Each mark has its own shape, so none depends on its colour.
 """
 
 import functools
 import math
 import os
+from collections.abc import Callable
 
 import numpy as np
 
 from gridnav_env.grid import GOAL, TERRAIN, WALLS, Cell, locate
+from gridnav_env.rendering.palette import (
+    AGENT_MARK,
+    FLOOR,
+    FOG,
+    GOAL_MARK,
+    GROUNDS,
+    INK,
+    PAPER,
+    ROUTE,
+)
 from gridnav_env.simulator import Scene
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # It would land among results on stdout.
 import pygame
 
-PAPER, INK = (255, 255, 255), (38, 42, 51)
-FLOOR = (246, 245, 240)
-GROUNDS = (226, 214, 176), (176, 154, 112), (170, 210, 232), (212, 174, 200), (160, 200, 180)
-ROUTE, GOAL_MARK, AGENT_MARK = (0, 114, 178), (240, 190, 40), (213, 94, 0)
 _PALETTE = np.array([FLOOR, *GROUNDS, INK], np.uint8)
+_WITH_FOG = np.array([*_PALETTE, FOG], np.uint8)
 _SIDE = 512
 
 
@@ -29,12 +36,14 @@ def cell_pixels(shape: tuple[int, ...]) -> int:
     return max(1, min(64, round(_SIDE / max(shape[-2:]))))
 
 
-def ground_colours(planes: np.ndarray) -> np.ndarray:
-    """Each cell's colour, (H, W, 3)."""
+def ground_colours(planes: np.ndarray, seen: np.ndarray | None = None) -> np.ndarray:
+    """Each cell's colour, (H, W, 3). Those that are not ``seen`` are fog."""
     kinds = planes[WALLS] * np.int8(len(_PALETTE) - 1)
     for kind, plane in enumerate(planes[TERRAIN:], start=1):
         kinds[plane != 0] = kind
-    return _PALETTE.take(kinds, axis=0)
+    if seen is not None:
+        kinds[seen == 0] = len(_PALETTE)
+    return _WITH_FOG.take(kinds, axis=0)
 
 
 def surface_of(frame: np.ndarray) -> pygame.Surface:
@@ -55,14 +64,19 @@ def paint(colours: np.ndarray) -> np.ndarray:
     return frame
 
 
-def draw_scene(scene: Scene, backdrop: np.ndarray | None = None) -> np.ndarray:
+def draw_scene(
+    scene: Scene,
+    backdrop: np.ndarray | None = None,
+    annotate: Callable[[np.ndarray], None] | None = None,
+) -> np.ndarray:
     """The route so far, the start (a square), the goal (a star) and the agent (a disc).
 
     An agent with a heading is an arrowhead.
 
-    A ``backdrop`` from ``paint``, such as a value map, replaces the ground.
+    A ``backdrop`` from ``paint``, such as a value map, replaces the ground. ``annotate`` may draw
+    over the route.
     """
-    frame = paint(ground_colours(scene.planes)) if backdrop is None else backdrop.copy()
+    frame = paint(ground_colours(scene.planes, scene.seen)) if backdrop is None else backdrop.copy()
     surface, size = surface_of(frame), cell_pixels(scene.planes.shape)
     mark = max(size, max(frame.shape) / 40)
     points = [((col + 0.5) * size, (row + 0.5) * size) for row, col in scene.route]
@@ -71,8 +85,11 @@ def draw_scene(scene: Scene, backdrop: np.ndarray | None = None) -> np.ndarray:
             pygame.draw.lines(surface, PAPER, False, points, round(mark / 6) + 2)
         colour = ROUTE if backdrop is None else AGENT_MARK
         pygame.draw.lines(surface, colour, False, points, round(mark / 6))
+    if annotate is not None:
+        annotate(frame)
     row, col = locate(scene.planes[GOAL]).tolist()
-    marks = ("start", points[0]), ("goal", ((col + 0.5) * size, (row + 0.5) * size))
+    marks: tuple = ("start", points[0]), ("goal", ((col + 0.5) * size, (row + 0.5) * size))
+    marks = marks if scene.planes[GOAL, row, col] else marks[:1]  # A goal may be hidden.
     for name, centre in (*marks, ("crash" if scene.crashed else "agent", points[-1])):
         sprite = _sprite(name, round(mark), scene.heading)
         surface.blit(sprite, sprite.get_rect(center=centre))

@@ -9,13 +9,15 @@ _ARROWS = {(-1, 0): "^", (0, 1): ">", (1, 0): "v", (0, -1): "<"}
 
 
 def draw_text(scene: Scene) -> str:
-    """# wall, . floor, digits terrain, * route, S start, G goal, A agent, X crash.
+    """# wall, . floor, digits terrain, * route, S start, G goal, A agent, X crash, ? unseen.
 
     An agent with a heading is one of ^ > v <.
     """
     cells = np.where(scene.planes[WALLS], "#", ".")
     for kind, plane in enumerate(scene.planes[TERRAIN:], start=1):
         cells[plane != 0] = str(kind)
+    if scene.seen is not None:
+        cells[scene.seen == 0] = "?"
     cells[tuple(np.transpose(scene.route))] = "*"
     cells[scene.route[0]] = "S"
     cells[scene.planes[GOAL] != 0] = "G"

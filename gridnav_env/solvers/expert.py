@@ -7,7 +7,7 @@ import numpy as np
 from gridnav_env.dynamics.episodes import as_cell, as_state
 from gridnav_env.dynamics.motion import State
 from gridnav_env.dynamics.rules import aim, blocked, ground
-from gridnav_env.grid import GOAL, WALLS, Cell, locate
+from gridnav_env.grid import GOAL, WALLS, Cell
 from gridnav_env.jit import divide, inline, kernel
 from gridnav_env.randomness import Record
 from gridnav_env.solvers.heap import new_heap, pop, push
@@ -29,9 +29,11 @@ class Solution(NamedTuple):
 
 
 def solve(maps: np.ndarray, rules: Record) -> Solution:
-    """Solves a batch of maps under ``Settings.rules``. The distances have shape (B, O, H, W)."""
-    maps = np.ascontiguousarray(maps, np.int8)
-    return Solution(*_solve(maps, rules, locate(maps[:, GOAL])))
+    """Solves a batch of maps under ``Settings.rules``. The distances have shape (B, O, H, W).
+
+    A map may mark any number of goals.
+    """
+    return Solution(*_solve(np.ascontiguousarray(maps, np.int8), rules))
 
 
 @kernel
@@ -39,13 +41,22 @@ def distances(
     planes: np.ndarray, rules: Record, goal: Cell, weigh_terrain: bool, limit: float
 ) -> np.ndarray:
     """Dijkstra's algorithm backwards from the goal. Shape (O, H, W); inf beyond ``limit``."""
+    goals = np.full(1, goal[0] * planes.shape[2] + goal[1])
+    return _distances(planes, rules, goals, weigh_terrain, limit)
+
+
+@kernel
+def _distances(
+    planes: np.ndarray, rules: Record, goals: np.ndarray, weigh_terrain: bool, limit: float
+) -> np.ndarray:
     walls = planes[WALLS]
     rows, cols = walls.shape
     distance = np.full((rules.poses, rows, cols), np.inf)
     flat, heap, count = distance.reshape(-1), new_heap(distance.size), 0
     for pose in range(rules.poses):
-        distance[pose][goal] = 0.0
-        count = push(heap, count, (pose * rows + goal[0]) * cols + goal[1], 0.0)
+        for goal in goals:
+            flat[pose * walls.size + goal] = 0.0
+            count = push(heap, count, pose * walls.size + goal, 0.0)
     while count:
         index, count = pop(heap, count)
         line, col = divide(index, cols)
@@ -76,13 +87,13 @@ def _descends(
 
 
 @kernel
-def _solve(maps: np.ndarray, rules: Record, goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _solve(maps: np.ndarray, rules: Record) -> tuple[np.ndarray, np.ndarray]:
     count, _, rows, cols = maps.shape
     distance = np.empty((count, rules.poses, rows, cols))
     optimal = np.zeros((count, rules.poses, rows, cols, rules.actions), np.bool_)
     for index in range(count):
         walls, copy, marks = maps[index, WALLS], distance[index], optimal[index]
-        field = distances(maps[index], rules, as_cell(goals[index]), False, np.inf)
+        field = _distances(maps[index], rules, np.flatnonzero(maps[index, GOAL]), False, np.inf)
         for pose, row, col in np.ndindex(*field.shape):
             copy[pose, row, col] = field[pose, row, col]
             if field[pose, row, col] < np.inf:

@@ -1,21 +1,23 @@
 """Drawing tasks: a map of the right split, then a start and a goal."""
 
 import functools
-import math
+import json
 from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
 
 from gridnav_env.dynamics.episodes import EPISODE
-from gridnav_env.grid import TERRAIN, WALLS
+from gridnav_env.dynamics.observations import copy
+from gridnav_env.grid import GOAL, TERRAIN, WALLS
 from gridnav_env.jit import Kernel, inline, kernel
 from gridnav_env.layouts import LAYOUTS, draw_terrain
-from gridnav_env.randomness import INCREMENT, RNG, Record, mix
+from gridnav_env.randomness import INCREMENT, RNG, Record, below, mix, scramble
 from gridnav_env.settings import Settings
 from gridnav_env.solvers.expert import TIE, distances
+from gridnav_env.tasks.collections import members
 from gridnav_env.tasks.placement import joined, place
-from gridnav_env.tasks.splits import SPLITS, fingerprint, share_of_goals
+from gridnav_env.tasks.splits import SPLITS, fingerprint, share_of
 
 _ORDER = np.dtype(
     [
@@ -26,12 +28,15 @@ _ORDER = np.dtype(
         ("goal", np.int64, 2),
         ("max_distance", np.float64),
         ("attempts", np.int64),
+        ("first_level", np.int64),  # Negative unless the pool is dealt in order.
     ],
     align=True,
 )
 
 
 _ALL_LOTS = 0, 100
+_TRIES_A_MAP = 64
+"""On one of a pool. A small map among large ones needs many, and must not come up less often."""
 
 
 def _order(**fields: Any) -> Record:
@@ -44,6 +49,7 @@ class TaskSource:
     Attributes:
         blank: The map that every task starts from.
         goals: The cells that a goal is drawn from, as flat indices.
+        pool: The maps that are drawn from, without their goals; empty if they are not listed.
         split_by_walls: False where there are too few maps, so that goals are split instead.
     """
 
@@ -54,19 +60,23 @@ class TaskSource:
         layout = LAYOUTS[settings.layout]
         self._layout = layout.draw
         density = layout.density if settings.density is None else settings.density
-        self.split_by_walls, floor = False, None
+        self.split_by_walls, floor = settings.has_collection, None
         if settings.map is None:
             self.split_by_walls, floor = _survey(layout.draw, settings.size, density)
-        elif settings.terrain:  # A fixed map keeps its ground too.
+        elif settings.zones is not None:
+            self.blank[TERRAIN:] = settings.zones
+        elif settings.terrain and settings.has_one_map:  # A fixed map keeps its ground too.
             draw_terrain(self.blank, np.zeros(1, RNG)[0])
+        self.pool = _pool(settings)
         self._order = _order(
-            generate=settings.map is None,
+            generate=settings.map is None and not len(self.pool),
             density=density,
             lots=SPLITS[settings.split] if self.split_by_walls else _ALL_LOTS,
             start=settings.start or -1,
             goal=settings.goal or -1,
             max_distance=settings.max_distance or np.inf,
             attempts=settings.how_many(2**25, 50_000, least=250),
+            first_level=-1,
         )
         if settings.one_task and settings.motion.poses == 1:
             self._order["attempts"] = 1  # Nothing is left to chance.
@@ -75,13 +85,16 @@ class TaskSource:
     def _possible_goals(self, floor: np.ndarray | None) -> np.ndarray:
         settings, reach = self.settings, self._order["max_distance"] + TIE
         if settings.goal is not None:
-            if settings.start is not None and math.dist(settings.start, settings.goal) > reach:
+            if (
+                settings.start is not None
+                and np.abs(np.subtract(settings.start, settings.goal)).max() > reach
+            ):
                 raise self._no_task()
             return np.array([np.ravel_multi_index(settings.goal, settings.size)])
         floor = _passable(self.blank[WALLS], settings.rules) if floor is None else floor
         goals = np.flatnonzero(floor)
         if not self.split_by_walls:
-            goals = share_of_goals(goals, settings.split)
+            goals = share_of(goals, settings.split)
         if settings.start is not None:
             away = distances(self.blank, settings.rules, settings.start, False, reach)
             away = away.min(axis=0).ravel()
@@ -90,9 +103,13 @@ class TaskSource:
             raise self._no_task()
         return goals
 
+    def deal_from(self, first: int) -> None:
+        """Takes the pool's maps in order, from one of them on."""
+        self._order["first_level"] = first
+
     def draw(self, maps: np.ndarray, episodes: np.ndarray, which: np.ndarray) -> None:
         """Begins the next task, in place, for each episode that ``which`` (B,) marks."""
-        arguments = self.settings.rules, self._order, self.goals, which
+        arguments = self.settings.rules, self._order, self.goals, self.pool, which
         if not _drawer(self._layout)(maps, episodes, *arguments):
             raise self._no_task()
 
@@ -109,6 +126,41 @@ class TaskSource:
         )
 
 
+def _pool(settings: Settings) -> np.ndarray:
+    levels = settings.levels if settings.split == "train" else None
+    if settings.has_collection:
+        walls = members(settings.map, settings.split)[:levels]
+        pool = np.zeros((len(walls), *settings.map_shape), np.int8)
+        pool[:, WALLS], rng = walls, np.zeros(1, RNG)[0]
+        for planes in pool if settings.terrain else ():
+            draw_terrain(planes, rng)
+        return pool
+    if levels is None:
+        return np.zeros((0, *settings.map_shape), np.int8)
+    # Only what describes a map counts, so that the levels are the same under any rules.
+    names = "size", "layout", "density", "start", "goal"
+    described = {name: getattr(settings, name) for name in names}
+    return _levels(json.dumps(described | {"terrain": [1] * len(settings.terrain)}), levels)
+
+
+@functools.lru_cache(4)
+def _levels(described: str, count: int) -> np.ndarray:
+    """The first distinct maps of one fixed sequence. There are fewer if the layout has no more."""
+    settings = Settings(**json.loads(described), moves=4)
+    source, batch = TaskSource(settings), settings.how_many(2**18, 1024)
+    found: dict[bytes, np.ndarray] = {}
+    for first in range(0, 8 * count + 4 * batch, batch):
+        maps, episodes = np.repeat(source.blank[None], batch, axis=0), np.zeros(batch, EPISODE)
+        episodes["seed"] = scramble(np.arange(first, first + batch, dtype=np.uint64) + INCREMENT)
+        source.draw(maps, episodes, np.ones(batch, bool))
+        maps[:, GOAL] = 0
+        for planes in maps:
+            found.setdefault(planes[WALLS].tobytes(), planes)
+        if len(found) >= count:
+            break
+    return np.array(list(found.values())[:count])
+
+
 @functools.lru_cache(8)
 def _survey(layout: Kernel, size: tuple[int, int], density: float) -> tuple[bool, np.ndarray]:
     """Draws sample maps: are there enough to split by walls, and which cells can be goals?"""
@@ -117,9 +169,9 @@ def _survey(layout: Kernel, size: tuple[int, int], density: float) -> tuple[bool
     maps, episodes = np.zeros((count, *room.map_shape), np.int8), np.zeros(count, EPISODE)
     episodes["seed"] = np.arange(count)
     anywhere = {"lots": _ALL_LOTS, "start": -1, "goal": -1, "max_distance": np.inf}
-    order = _order(generate=True, density=density, attempts=1, **anywhere)
+    order = _order(generate=True, density=density, attempts=1, first_level=-1, **anywhere)
     goals, everyone = np.flatnonzero(interior), np.ones(count, bool)
-    _drawer(layout)(maps, episodes, room.rules, order, goals, everyone)
+    _drawer(layout)(maps, episodes, room.rules, order, goals, maps[:0], everyone)
     prints = [fingerprint(walls) for walls in maps[:, WALLS]]
     reached = all(any(low <= one % 100 < high for one in prints) for low, high in SPLITS.values())
     if reached or len(set(prints)) >= max(4, count // 4):
@@ -138,6 +190,7 @@ def _drawer(layout: Kernel) -> Kernel:
         rules: Record,
         order: Record,
         goals: np.ndarray,
+        pool: np.ndarray,
         which: np.ndarray,
     ) -> bool:
         complete = True
@@ -148,8 +201,13 @@ def _drawer(layout: Kernel) -> Kernel:
             episode.seed += INCREMENT
             episode.stream = mix(episode.seed)
             start = order.start[0], order.start[1]
-            for _attempt in range(order.attempts):
-                if order.generate:
+            for attempt in range(order.attempts):
+                if len(pool):
+                    if attempt % _TRIES_A_MAP == 0:
+                        dealt = order.first_level >= 0 and attempt == 0
+                        level = order.first_level + index if dealt else below(episode, len(pool))
+                        copy(pool[level % len(pool)].reshape(-1), task.reshape(-1))
+                elif order.generate:
                     _clear(walls)
                     if order.density > 0:
                         layout(walls, episode, order.density)

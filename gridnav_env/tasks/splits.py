@@ -35,10 +35,10 @@ def split_of(walls: np.ndarray) -> str:
     return next(name for name, (low, high) in SPLITS.items() if low <= lot < high)
 
 
-def share_of_goals(cells: np.ndarray, split: str) -> np.ndarray:
-    """A split's share of the possible goals, given as flat indices. Three are enough for all."""
-    shuffled = cells[np.argsort(scramble(cells.astype(np.uint64) + INCREMENT))]
-    count = len(cells)
+def share_of(items: np.ndarray, split: str) -> np.ndarray:
+    """A split's share of some distinct numbers, such as goals. Three are enough for all."""
+    shuffled = items[np.argsort(scramble(items.astype(np.uint64) + INCREMENT))]
+    count = len(items)
     test = max(round(0.2 * count), count > 1)
     validation = max(round(0.1 * count), count > 2)
     parts = np.split(shuffled, [count - test - validation, count - test])

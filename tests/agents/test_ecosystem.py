@@ -2,8 +2,11 @@
 
 import subprocess
 import sys
+import warnings
+from pathlib import Path
 
 import gymnasium as gym
+import minari
 import numpy as np
 import pytest
 import torch
@@ -12,9 +15,29 @@ from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize, VecVideoRecorder
+from stable_baselines3.common.vec_env import (
+    SubprocVecEnv,
+    VecFrameStack,
+    VecNormalize,
+    VecVideoRecorder,
+)
 
-from agents import GridNavVecEnv, VINPolicy, VINQPolicy, evaluate, load_agent, pretrain
+from agents import (
+    REINFORCE,
+    SARSA,
+    MaskableVINPolicy,
+    QActorCritic,
+    TablePolicy,
+    TabularQLearning,
+    TabularSARSA,
+    save_agent,
+    GridNavVecEnv,
+    VINPolicy,
+    VINQPolicy,
+    evaluate,
+    load_agent,
+    pretrain,
+)
 from tests.worlds import ROOM, make, observations
 
 
@@ -128,3 +151,86 @@ def test_video_recorders(tmp_path):
     )
     recorder.reset(), recorder.step(np.array([0, 1])), recorder.close()
     assert [path.stat().st_size > 1000 for path in tmp_path.glob("*/*.mp4")] == [True, True]
+
+
+def test_float_observations_go_through_stock_wrappers():
+    env = VecFrameStack(VecNormalize(GridNavVecEnv(2, size=6, observation="float")), 2)
+    assert PPO("MlpPolicy", env, n_steps=32).learn(64).num_timesteps == 64
+    single = gym.wrappers.NormalizeObservation(make(observation="float"))
+    assert single.reset(seed=0)[0].dtype == np.float32
+    assert evaluate("vin", env=make(observation="float"), episodes=20).success == 1
+
+
+def test_minari_records_infos(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env, agent = minari.DataCollector(make(size=8), record_infos=True), load_agent("vin")
+    (seen, _), done = env.reset(seed=1), False
+    while not done:
+        seen, _, done, *_ = env.step(np.int64(agent.predict(seen)[0]))
+    with warnings.catch_warnings(action="ignore"):
+        (episode,) = env.create_dataset("gridnav/test-v0")
+    assert episode.infos["is_success"].tolist() == [False] * len(episode) + [True]
+
+
+def test_a_maskable_vin_never_collides(tmp_path):
+    model = MaskablePPO(MaskableVINPolicy, GridNavVecEnv(4, size=8), n_steps=64, n_epochs=1, seed=0)
+    assert model.learn(256).rollout_buffer.rewards.min() > -1
+    assert evaluate(save_agent(model, tmp_path), episodes=50).collision == 0
+    pretrain(model, 200)
+    model.save(tmp_path / "model")
+    assert evaluate(MaskablePPO.load(tmp_path / "model"), episodes=50).success > 0.95
+
+
+def test_masks_can_be_sampled_from():
+    env = make(map=ROOM, start=(0, 1), goal=(2, 4))
+    env.reset()
+    assert {env.action_space.sample(env.unwrapped.action_masks()) for _ in range(50)} == {2, 6}
+    batch = gym.make_vec("GridNav-v0", 50, map=ROOM, start=(0, 1), goal=(2, 4))
+    batch.reset()
+    assert set(batch.action_space.sample(batch.action_masks())) == {2, 6}
+
+
+@pytest.mark.parametrize("algorithm", [REINFORCE, SARSA, QActorCritic])
+def test_our_algorithms_take_an_mlp_on_any_env_and_log_as_ppo_does(algorithm, capsys, tmp_path):
+    def lake():
+        return gym.make("FrozenLake-v1", desc=["SFF", "FHF", "FFG"], is_slippery=False)
+
+    model = algorithm("MlpPolicy", make_vec_env(lake, 8), learning_rate=0.005, seed=0, verbose=1)
+    model.learn(8 * 2048).save(tmp_path / "model")
+    assert capsys.readouterr().out.count("ep_rew_mean") >= 7
+    assert evaluate(algorithm.load(tmp_path / "model"), env=lake(), episodes=1).episode_return == 1
+    assert algorithm("MlpPolicy", "CartPole-v1").learn(200).num_timesteps >= 200
+
+
+def test_cliff_walking_gives_the_books_figure(tmp_path):
+    """Sutton and Barto, example 6.6: Q-learning finds the edge, and falls off it while exploring."""
+    found = {}
+    for algorithm, rate in ((TabularQLearning, 0.5), (TabularSARSA, 0.1)):
+        model = algorithm(TablePolicy, "CliffWalking-v1", rate, gamma=1, seed=0).learn(30_000)
+        model.policy.save(tmp_path / "table")
+        for agent in (TablePolicy.load(tmp_path / "table"), save_agent(model, tmp_path)):
+            greedy = evaluate(agent, env=gym.make("CliffWalking-v1"), episodes=1).episode_return
+            found[algorithm] = greedy, np.mean([one["r"] for one in model.ep_info_buffer])
+    assert found[TabularQLearning][0] == -13 and found[TabularSARSA][0] in (-15, -17)
+    assert found[TabularQLearning][1] < -35 < found[TabularSARSA][1]
+
+
+def test_dqn_explores_at_another_size():
+    model = DQN(VINQPolicy, make(size=6), buffer_size=10)
+    model.exploration_rate, seen = 1, observations(3, size=9)
+    assert (model.predict(seen)[0].shape, model.predict(seen[0])[0].shape) == ((3,), ())
+
+
+@pytest.mark.parametrize("build", [make, lambda: gym.make_vec("GridNav-v0", 3)])
+def test_an_unseeded_env_is_replayed_by_its_seed(build):
+    env = build()
+    assert (env.reset()[0] == build().reset(seed=env.np_random_seed)[0]).all()
+
+
+def test_rl_zoo_trains_from_our_entry(tmp_path):
+    entry = Path(__file__).parents[2] / "docs/examples/rl_zoo.yml"
+    flags = "--algo ppo --env GridNav-v0 --gym-packages gridnav_env -n 2048 --eval-freq -1"
+    command = [sys.executable, "-m", "rl_zoo3.train", *flags.split(), "--conf-file", entry]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    (path,) = tmp_path.glob("logs/ppo/*/GridNav-v0.zip")
+    assert isinstance(PPO.load(path).policy, VINPolicy)

@@ -5,7 +5,8 @@ from stable_baselines3.common.evaluation import evaluate_policy
 
 from agents import GridNavVecEnv, VINPolicy, evaluate, load_agent, plan_route
 from agents.evaluation.scores import Estimate
-from agents.navigation.routes import NoRouteError, shipped_for
+from agents.navigation.routes import NoRouteError
+from agents.storage.agent_files import shipped_for
 from tests.gridnav_env.test_maps import MOVINGAI, SCENARIO, write, write_paper_file
 from tests.worlds import NE, ROOM, SE, E, N, W, make
 
@@ -114,11 +115,15 @@ def test_a_failed_route_says_whose_fault_it_is():
     with pytest.raises(NoRouteError, match=r"missed a route of length 4.83.*collided") as missed:
         plan_route(ROOM, (0, 0), (2, 4), Script(SE))
     assert (none.value.exists, missed.value.exists) == (False, True)
-    assert plan_route(ROOM, (0, 0), (0, 0))[:2] == ([(0, 0)], 0)
+    assert plan_route(ROOM, (0, 0), (0, 0)).to_json() == {
+        "path": [(0, 0)],
+        "length": 0,
+        "waypoints": [(0, 0)],
+    }
 
 
 def test_an_agent_acts_without_the_solver(monkeypatch):
-    monkeypatch.setattr("agents.navigation.routes.shortest", None)
+    monkeypatch.setattr("agents.navigation.guides.shortest", None)
     assert plan_route(ROOM, (0, 0), (2, 4)).length == pytest.approx(2 + 2 * 2**0.5)
 
 

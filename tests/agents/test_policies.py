@@ -157,8 +157,9 @@ def test_the_shipped_converged_agent_opens_exactly_the_legal_moves():
         walls = (bits >> np.arange(9) & 1).reshape(3, 3)
         if not walls[1, 1]:
             room = np.pad(walls, ((0, 0), (0, 4)))
-            features = planner.encoder(torch.tensor(np.array([[room, 0 * room]]), dtype=torch.int8))
-            costs = planner.costs(features)[0][features.kinds[0, 1, 1], 0, :-1]
+            planes = torch.tensor(np.array([[room, 0 * room]]), dtype=torch.int8)
+            tolls, barriers, kinds = planner.costs(planes)
+            costs = (tolls + barriers)[kinds[0, 1, 1], 0, :-1]
             legal = [target(room, (1, 1), step, False) is not None for step in STEPS]
             assert (costs < 2).tolist() == legal
 

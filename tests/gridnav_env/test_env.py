@@ -24,6 +24,7 @@ ROOT2 = math.sqrt(2)
         {"slip": 0.2, "terrain": (3.0, 8.0), "shaping": True},
         {"map": ROOM},
         {"moves": "drive", "terrain": (2,)},
+        {"view_radius": 3, "hide_goal": True, "levels": 4},
     ],
 )
 def test_checkers_are_silent(settings):
@@ -36,7 +37,7 @@ def test_observation_holds_walls_goal_and_agent():
     env = make(map=ROOM, start=(0, 0), goal=(2, 4))
     observation, info = env.reset()
     assert env.observation_space == gym.spaces.MultiBinary((3, 4, 5))
-    assert observation.dtype == np.int8 and info == {}
+    assert observation.dtype == np.int8 and info == {"is_success": False}
     assert (observation[0] == ROOM).all()
     assert (cell_of(observation[1]), cell_of(observation[2])) == ((2, 4), (0, 0))
     assert not np.shares_memory(observation, env.step(E)[0])
@@ -65,7 +66,11 @@ def test_one_move(settings, start, action, cell, reward, success):
     observation, paid, terminated, truncated, info = env.step(action)
     assert cell_of(observation[2]) == cell and observation[2].sum() == 1
     assert paid == pytest.approx(reward)
-    assert (terminated, truncated, info.get("is_success")) == (success is not None, False, success)
+    assert (terminated, truncated, info["is_success"]) == (
+        success is not None,
+        False,
+        bool(success),
+    )
 
 
 def test_step_cost_shrinks_with_the_area():

@@ -12,7 +12,7 @@ from scipy.io import savemat
 
 from gridnav_env.maps import read_map
 from gridnav_env.maps.task_files import read_tasks
-from gridnav_env.maps.world import WorldFrame, inflate
+from gridnav_env.maps.world import WorldFrame, wall_gaps
 from tests.worlds import AWKWARD, ROOM, cell_of, drawn, make, reference_distances
 
 TEXT = "S....\n.#...\n....G\n...#.\n"
@@ -115,7 +115,7 @@ def test_inflation_keeps_a_disc_clear_of_every_wall(radius):
     solid = np.argwhere(np.pad(walls, 1, constant_values=True)) - 1
     gaps = np.abs(np.argwhere(np.ones_like(walls))[:, None] - solid).clip(0.5) - 0.5
     touching = np.hypot(*gaps.T).min(axis=0).reshape(walls.shape) <= radius
-    assert (inflate(walls, radius) == touching).all()
+    assert ((wall_gaps(walls, radius) <= radius) == touching).all()
 
 
 def png_that_claims(side):

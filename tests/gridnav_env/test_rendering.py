@@ -7,11 +7,12 @@ import pytest
 from PIL import Image, ImageSequence
 
 from agents import Demonstrations, load_agent
-from gridnav_env.rendering import frames
+from gridnav_env.rendering import frames, palette
 from gridnav_env.rendering.frames import pygame
 from gridnav_env.rendering.window import Window
 from tests.gridnav_env.test_maps import TEXT, write
 from tests.worlds import ROOM, SE, E, make
+from train.notebook import show_episode, show_map, show_value_iteration
 from train.pictures import episode_frames, film, save_frames
 
 
@@ -30,12 +31,12 @@ def test_a_frame_shows_each_thing_in_its_cell():
     frame = stepped("rgb_array").render()
     assert frame.shape == (256, 320, 3) and frame.dtype == np.uint8
     expected = {
-        (1, 1): frames.INK,
-        (2, 0): frames.FLOOR,
-        (0, 0): frames.ROUTE,
-        (0, 1): frames.ROUTE,
-        (1, 3): frames.AGENT_MARK,
-        (2, 4): frames.GOAL_MARK,
+        (1, 1): palette.INK,
+        (2, 0): palette.FLOOR,
+        (0, 0): palette.ROUTE,
+        (0, 1): palette.ROUTE,
+        (1, 3): palette.AGENT_MARK,
+        (2, 4): palette.GOAL_MARK,
     }
     for cell, colour in expected.items():
         assert frame[32::64, 32::64][cell].tolist() == pytest.approx(colour, abs=6)
@@ -45,7 +46,7 @@ def test_terrain_is_drawn():
     env = make(terrain=(3, 8), render_mode="rgb_array")
     seen, _ = env.reset(seed=0)
     corners = env.render()[2::32, 2::32]
-    assert all((corners[seen[3 + kind] == 1] == frames.GROUNDS[kind]).all() for kind in (0, 1))
+    assert all((corners[seen[3 + kind] == 1] == palette.GROUNDS[kind]).all() for kind in (0, 1))
 
 
 def test_a_vector_env_draws_each_env():
@@ -84,7 +85,10 @@ def test_play_records_what_a_person_steers(gridnav, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Window, "show", typing)
     code, out, _ = gridnav("play", "--map", write(tmp_path / "a.txt", TEXT), "--record", "mine.npz")
-    assert (code, out) == (0, "failed in 1 steps\nreached the goal in 4 steps\n")
+    assert (code, out) == (
+        0,
+        "failed in 1 steps; return -1.010\nreached the goal in 4 steps; return 0.952\n",
+    )
     assert Demonstrations.load("mine.npz").actions.tolist() == [E, E, SE, SE]
 
 
@@ -116,3 +120,43 @@ def test_a_heading_is_drawn():
         frames_seen.add(frames.draw_scene(env.unwrapped.simulator.scene()).tobytes())
         env.step(1)
     assert len(frames_seen) == 4
+
+
+def test_space_pauses_and_a_wide_frame_fits_the_desktop(monkeypatch):
+    window, frame, draws = Window("a"), np.zeros((500, 5000, 3), np.uint8), []
+    window.show(frame, 0)
+    assert (
+        window._window.size[0] < pygame.display.get_desktop_sizes()[0][0]
+        and window._window.resizable
+    )
+    draw = window._draw
+
+    def pressing(*arguments):
+        draws.append(1)
+        if len(draws) in (1, 4):
+            pygame.event.post(
+                pygame.event.Event(pygame.KEYDOWN, key=pygame.K_SPACE, window=window._window)
+            )
+        draw(*arguments)
+
+    monkeypatch.setattr(window, "_draw", pressing)
+    window.show(frame, 0), window.close()
+    assert len(draws) == 4
+
+
+def test_a_notebook_shows_episodes_arrays_and_value_iteration():
+    assert "image/gif" in show_episode("vin", size=8)._repr_html_()
+    values = np.where(ROOM, np.inf, np.arange(20).reshape(4, 5))
+    bare, with_arrows = show_map(ROOM, values), show_map(ROOM, values.ravel(), np.full((4, 5), E))
+    assert (
+        bare._repr_png_().startswith(b"\x89PNG") and (bare.frames[0] != with_arrows.frames[0]).any()
+    )
+    for agent in (None, "vin"):
+        steps = show_value_iteration(agent, size=8).frames
+        assert len({frame[40:550].tobytes() for frame in steps}) > 3
+
+
+def test_a_progress_bar_does_not_flood_a_log(gridnav):
+    assert (
+        gridnav("train", "--size", 6, "--imitation-steps", 400, "--steps", 5000)[2].count("\r") <= 6
+    )

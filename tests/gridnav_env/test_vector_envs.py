@@ -10,6 +10,7 @@ WORLDS = [
     {},
     {"slip": 0.3, "on_collision": "stay", "max_steps": 4, "terrain": (2,), "shaping": True},
     {"moves": "drive", "slip": 0.2, "size": 6},
+    {"view_radius": 2, "hide_goal": True, "levels": 3, "observation": "float", "goal_reward": 3},
 ]
 ACTIONS = np.random.default_rng(0).integers(8, size=(120, 5))
 
@@ -25,11 +26,7 @@ def test_native_equals_sync(settings):
         *ours, our_info = native.step(actions)
         *theirs, their_info = sync.step(actions)
         np.testing.assert_equal(ours, theirs)
-        np.testing.assert_equal(
-            our_info.get("is_success", False) & ours[2],
-            their_info.get("is_success", False) & ours[2],
-        )
-        assert (our_info.get("_is_success", False) == ours[2] | ours[3]).all()
+        np.testing.assert_equal(our_info, their_info)
 
 
 @pytest.mark.parametrize("settings", WORLDS)

@@ -72,7 +72,11 @@ def test_plan(gridnav, tmp_path):
     code, out, _ = gridnav("plan", "a.txt", "--json", "--out", "route.png")
     assert code == 0 and (tmp_path / "route.png").exists()
     path = [[0, 0], [0, 1], [0, 2], [1, 3], [2, 4]]
-    assert json.loads(out) == {"path": path, "length": pytest.approx(2 + 2 * 2**0.5)}
+    assert json.loads(out) == {
+        "path": path,
+        "length": pytest.approx(2 + 2 * 2**0.5),
+        "waypoints": [[0, 0], [1, 3], [2, 4]],
+    }
     assert (
         gridnav("plan", "a.txt", "--goal", 0, 2)[1]
         == "# 2 moves, 2.000 cells; row col\n0 0\n0 1\n0 2\n"

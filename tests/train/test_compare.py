@@ -1,15 +1,19 @@
 import csv
+import json
 import os
 import subprocess
 import sys
 import threading
 import time
+from unittest.mock import patch
 
 import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster
 
+from agents.planners import PLANNERS
+from gridnav_env.layouts import LAYOUTS
 from tests.gridnav_env.test_maps import write, write_paper_file
 from train.experiments import NAMED
 from train.experiments.comparison import compare
@@ -139,3 +143,34 @@ def test_workers_end_with_the_comparison(tmp_path, stop):
     _, alive = psutil.wait_procs(workers, timeout=2)
     assert workers and all(one.status() == psutil.STATUS_ZOMBIE for one in alive)
     assert stop == "kill" or not list(tmp_path.glob("tmp/*/*/run"))
+
+
+OWN = """
+from agents.planners import PLANNERS
+from gridnav_env.layouts import LAYOUTS, Layout
+from gridnav_env.randomness import uniform
+
+def dots(walls, rng, density):
+    for col in range(1, walls.shape[1] - 1):
+        walls[3, col] = uniform(rng) < density
+
+LAYOUTS["dots"] = Layout(dots, 0.4)
+PLANNERS["mine"] = type("Mine", (PLANNERS["converged"],), {})
+"""
+
+
+def test_a_users_own_method_runs_beside_ours_with_its_curves(tmp_path):
+    text = (
+        "imports = ['my_method']\nseeds = 2\nmetrics = ['success', 'seen_success']\n[variants.a]\n"
+    )
+    text += "planner = 'mine'\nlayout = 'dots'\nsize = 9\nmaps = 10\nimitation_steps = 100\nsteps = 12000"
+    module = write(tmp_path / "my_method.py", OWN)
+    with patch.dict(PLANNERS), patch.dict(LAYOUTS):
+        experiment = load_experiment(str(write(tmp_path / "a.toml", text)))
+    module.unlink()  # A worker may share no disk.
+    assert experiment.jobs[0].config["env"]["levels"] == 8
+    result = compare(experiment, tmp_path / "out")
+    assert not result.failures and "seen success" in result.table
+    assert (tmp_path / "out/curves.png").exists()
+    (path, _) = (tmp_path / "out/rows").iterdir()
+    assert json.loads(path.read_text())["curve"][-1]["training_return"] > -1.5

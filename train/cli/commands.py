@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from gridnav_env import checks
-from gridnav_env.maps import GridMap, read_map
+from gridnav_env.maps import read_map
+from gridnav_env.maps.stacks import read_collection
 from gridnav_env.options import NAMES
 from gridnav_env.settings import Settings
 
@@ -19,7 +20,7 @@ def _take(flags: Flags, *names: str) -> Flags:
     return {name: flags.pop(name) for name in names if name in flags}
 
 
-def _take_map(flags: Flags) -> GridMap | None:
+def _take_map(flags: Flags) -> Any:
     """Reads the map, if there is one, and refuses to write ``--out`` over it."""
     legend = _take(flags, "walls", "unknown")
     if "map" not in flags:
@@ -27,6 +28,8 @@ def _take_map(flags: Flags) -> GridMap | None:
             raise ValueError(f"--{name} says how to read a map's file; give --map too")
         return None
     path = Path(flags.pop("map")).expanduser()
+    if path.is_dir():
+        return read_collection(path, **legend)
     grid = read_map(path, **legend)
     out = Path(flags.get("out", "")).expanduser()
     if out.exists() and any(source and out.samefile(source) for source in (path, grid.image)):
@@ -79,6 +82,8 @@ def _train(flags: Flags) -> int:
     if result.split != "test":
         print(f"This map has no test goal in reach, so these scores are on {result.split} tasks.")
     print(result.scores)
+    if result.following is not None:
+        print(result.following)
     if result.held_out_error is not None:
         print(f"held-out action error {result.held_out_error:.2%}")
     _say(f"Saved in {folder}. To watch it: gridnav render {folder}")
@@ -95,11 +100,12 @@ def _eval(flags: Flags) -> int:
 
 
 def _render(flags: Flags) -> int:
-    from agents import load_agent
+    from agents.storage.agent_files import as_agent
     from train import pictures
     from train.cli import windows
 
-    agent, env, seed = load_agent(flags["agent"]), _take_env(flags), flags.get("seed", 0)
+    env, seed = _take_env(flags), flags.get("seed", 0)
+    agent = as_agent(flags["agent"], **env)
     episodes = checks.whole("episodes", flags["episodes"], 1) if "episodes" in flags else None
     if "out" not in flags:
         windows.watch(pictures.film(agent, seed, episodes, **env))
@@ -123,10 +129,11 @@ def _play(flags: Flags) -> int:
     if record:
         from agents import Demonstrations
     _say(windows.INSTRUCTIONS)
-    for seen, actions, success in windows.steer(settings, flags.get("seed")):
-        print(f"{'reached the goal' if success else 'failed'} in {len(actions)} steps", flush=True)
+    for episode, success, total in windows.steer(settings, flags.get("seed")):
+        ending = "reached the goal" if success else "failed"
+        print(f"{ending} in {len(episode.actions)} steps; return {total:z.3f}", flush=True)
         if record and success:
-            kept.append((seen, actions))
+            kept.append(episode)
             Demonstrations.from_episodes(kept, settings).save(record)
     if record:
         _say(f"Wrote {len(kept)} episodes to {record}" if kept else "No episode reached the goal.")
@@ -134,32 +141,74 @@ def _play(flags: Flags) -> int:
 
 
 def _plan(flags: Flags) -> int:
-    from train.cli.routes import describe, prepare
+    from agents import Navigator, NoRouteError
+    from agents.storage.agent_files import as_agent
 
-    grid, world = _take_map(flags), flags.get("world", False)
-    assert grid is not None
-    query = prepare(grid, flags.get("start"), flags.get("goal"), world, flags.get("radius", 0.0))
+    out, costs_file, ends = (
+        flags.get("out"),
+        flags.pop("save_costs", None),
+        _take(flags, "start", "goal"),
+    )
+    if out is not None:
+        from train import pictures, route_pictures
 
-    from agents import NoRouteError, load_agent, plan_route
-    from agents.navigation.routes import shipped_for
-
-    if "out" in flags:
-        from train import pictures
-
-        pictures.picture_format(flags["out"])
-    rules, name = _take(flags, "moves", "corner_cutting"), flags.get("agent")
-    shipped = name is None or (name == "converged" and not Path(name).exists())
-    agent = shipped_for(**rules) if shipped else load_agent(flags["agent"])
+        pictures.picture_format(out)
+    form, path = _take(flags, "json", "waypoints"), flags["map"]
+    rules = _take(flags, "moves", "corner_cutting", "zones")
+    agent = as_agent(flags.pop("agent"), **rules) if "agent" in flags else None
+    has_legend, grid = bool(flags.keys() & {"walls", "unknown"}), _take_map(flags)
+    as_picture = agent is not None and agent.abilities.reads_pictures and not has_legend
+    options = _take(flags, "radius", "world", "clearance", "keepout")
+    navigator = Navigator(path if as_picture else grid, agent, **options, **rules)
+    if costs_file is not None:
+        navigator.save_costs(costs_file)
+        _say(f"Wrote {costs_file}")
+        if not ends and navigator.grid.goal is None:
+            return 0
+    cells = navigator.locate(**ends)
     try:
-        route = plan_route(*query, agent, **rules)
+        result: Any = navigator.route(**ends)
     except NoRouteError as error:
-        _say(f"gridnav: {error}")
+        result = error
+    if out is not None:
+        route_pictures.draw_route(navigator, result, cells, out)
+    if isinstance(result, NoRouteError):
+        _say(f"gridnav: {result}")
         return 1
-    if "out" in flags:
-        panels = pictures.Panels(agent, route.scene.planes, grid.walls)
-        pictures.save_frames([panels.over_values(route.scene)], flags["out"])
-    frame = grid.frame if world else None
-    print(describe(route.path, route.length, frame, flags.get("json", False)))
+    print(
+        json.dumps(result.to_json()) if form.get("json") else _describe(result, "waypoints" in form)
+    )
+    return 0
+
+
+def _describe(route: Any, as_waypoints: bool) -> str:
+    """A heading, and one point a line."""
+    data = route.to_json()
+    points = data["waypoints"] if as_waypoints else data.get("world_path", route.path)
+    size = f"{route.length:.3f} cells; row col"
+    if route.frame is not None:
+        size = f"{data['world_length']:.3f} m; x y" + " yaw" * as_waypoints
+    lines = (" ".join(map(str, point)) for point in points)
+    return "\n".join([f"# {len(route.path) - 1} moves, {size}", *lines])
+
+
+def _learn(flags: Flags) -> int:
+    from agents import save_agent
+    from agents.imitation.picture_costs import fit_costs
+    from agents.imitation.surveys import clean, read_folder
+    from train.route_pictures import draw_surveys
+
+    out = _new_file(flags["out"])
+    picture = _new_file(
+        str(out.with_name(f"{out.stem}-costs.png") if out.suffix else out / "costs.png")
+    )
+    surveys, drawn_walls = clean(read_folder(flags["folder"]))
+    agent = fit_costs(surveys, drawn_walls, flags.get("seed", 0), progress=True)
+    save_agent(agent, out)
+    draw_surveys(agent, surveys, picture)
+    count = sum(len(survey.routes) for survey in surveys)
+    print(f"{out}: costs from {count} routes on {len(surveys)} pictures")
+    _say(f"See {picture}. To use them: gridnav plan PICTURE --agent {out} --start ... --goal ...")
     return 0
 
 
@@ -207,6 +256,7 @@ COMMANDS = {
     "render": _render,
     "play": _play,
     "plan": _plan,
+    "learn": _learn,
     "export": _export,
     "dataset": _dataset,
     "compare": _compare,

@@ -56,7 +56,12 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     add("--no-symmetry", dest="symmetric", action="store_false", help="turns share no weights")
     add("--iterations", type=int, metavar="K", help="steps of value iteration")
     add("--demos", metavar="FILE", help="imitate these demonstrations instead of the expert")
-    add("--epochs", type=int, metavar="N", help="passes over the demonstrations (default 30)")
+    add(
+        "--epochs",
+        type=int,
+        metavar="N",
+        help="passes over the demonstrations (default 30; random init 200)",
+    )
     add("--imitation-steps", type=int, metavar="N", help="gradient steps of imitation")
     add("--imitation-seconds", type=float, metavar="S", help="imitate for this long instead")
     add("--steps", type=int, metavar="N", help="env steps of reinforcement learning")
@@ -105,10 +110,21 @@ def _add_plan(parser: argparse.ArgumentParser) -> None:
         help="start and goal are X Y, and all is in metres (ROS maps)",
     )
     add("--radius", type=float, metavar="R", help="keep this far from walls (default 0)")
+    add("--clearance", type=float, metavar="C", help="a further margin that costs extra")
+    add("--keepout", metavar="FILE", help="a mask of the map's shape, which blocks")
+    add("--waypoints", action="store_true", help="print only the corners of straight legs")
     add("--json", action="store_true", help="print JSON")
-    add("--out", metavar="FILE", help="draw the route over the value map, as a .png")
-    _add_options(parser, "moves", "corner_cutting")
+    add("--out", metavar="FILE", help="draw the route, as a .png")
+    add("--save-costs", metavar="FILE", help="write the learned costs as a ROS map, a .yaml")
+    _add_options(parser, "moves", "corner_cutting", "zones")
     _add_legend(parser)
+
+
+def _add_learn(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", help="NAME.csv, with route,row,col or route,x,y, beside NAME.jpg, .png or .yaml")
+    add("--out", metavar="FILE", required=True, help="the agent, such as costs.safetensors")
+    add("--seed", type=int, metavar="N", help="default 0")
 
 
 def _add_export(parser: argparse.ArgumentParser) -> None:
@@ -144,6 +160,7 @@ _COMMANDS = {
     "render": (_add_render, "show an agent's route beside its reward and value maps"),
     "play": (_add_play, "steer by hand"),
     "plan": (_add_plan, "find a route on a map file"),
+    "learn": (_add_learn, "learn costs from routes on photos or maps"),
     "export": (_add_export, "write a VIN as ONNX"),
     "dataset": (_add_dataset, "record the expert's demonstrations"),
     "compare": (_add_compare, "run an experiment over seeds, and make its table and plots"),

@@ -8,7 +8,7 @@ from gridnav_env.rendering import FRAMES_PER_SECOND
 from gridnav_env.rendering.frames import draw_scene
 from gridnav_env.rendering.window import Window
 from gridnav_env.settings import Settings
-from gridnav_env.simulator import Simulator
+from gridnav_env.simulator import Episode, Simulator
 
 KEYS = {
     "N": ("up", "w", "[8]"),
@@ -39,15 +39,15 @@ def watch(frames: Iterable[np.ndarray]) -> None:
         window.close()
 
 
-def steer(settings: Settings, seed: int | None) -> Iterator[tuple[np.ndarray, list[int], bool]]:
-    """Lets a person play. Yields each ended episode's observations, actions and success."""
+def steer(settings: Settings, seed: int | None) -> Iterator[tuple[Episode, bool, float]]:
+    """Lets a person play. Yields each ended episode, its success and its return."""
     names = settings.motion.names
     actions = {key: action for action, name in enumerate(names) for key in KEYS[name]}
     simulator, window = Simulator(settings, record_routes=True), Window("GridNav")
     if seed is not None:
         simulator.seed(seed)
     simulator.reset()
-    seen, taken = [], []
+    states, taken = [], []
     try:
         while not window.closed:
             window.show(draw_scene(simulator.scene()), 60)
@@ -55,17 +55,23 @@ def steer(settings: Settings, seed: int | None) -> Iterator[tuple[np.ndarray, li
             if key == "escape":
                 return
             if key in actions:
-                seen.append(simulator.observe()[0])
+                states.append(simulator.episodes["state"][0].copy())
                 taken.append(actions[key])
                 simulator.step_single(actions[key])
+                window.set_title(f"GridNav: return {simulator.episodes[0]['total']:z.3f}")
             if simulator.episodes[0]["done"]:
-                yield np.array(seen), taken, bool(simulator.episodes[0]["success"])
+                episode = Episode(simulator.maps[0].copy(), np.array(states), np.array(taken))
+                yield (
+                    episode,
+                    bool(simulator.episodes[0]["success"]),
+                    simulator.episodes[0]["total"],
+                )
                 for _ in range(30):
                     window.show(draw_scene(simulator.scene()), 60)
                 # Keys pressed on the old map must not move the agent on the new one.
                 window.keys = [key for key in window.keys if key == "escape"]
             if simulator.episodes[0]["done"] or key == "n":
                 simulator.reset()
-                seen, taken = [], []
+                states, taken = [], []
     finally:
         window.close()

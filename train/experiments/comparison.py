@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from agents.evaluation.scores import Estimate
+from agents.progress import progress_bar
 from agents.storage.files import write_atomically
 from gridnav_env import checks
 from train import plots
@@ -20,8 +20,9 @@ from train.folder import claim, read_json, write_csv, write_json
 
 FORMAT = 1
 _ROWS = "rows"
-_SHARES = "success", "shortest", "held_out_error"
-_PERCENT = *_SHARES, "gap_closed"
+_SHARES = "success", "shortest", "held_out_error", "seen_success"
+_PERCENT = *_SHARES, "gap_closed", "excess_length", "replanner_excess_length", "detours_saved"
+_CURVES = {"training_return": "return in training", "expected_return": "return in validation"}
 Row = dict[str, Any]
 
 
@@ -73,14 +74,17 @@ def compare(
                 run_on_cluster(waiting, scheduler) if scheduler else run_locally(waiting, workers)
             )
             with contextlib.closing(outcomes):
-                for job, outcome in tqdm(outcomes, "runs", len(waiting), disable=not progress):
+                for job, outcome in progress_bar("runs", progress, len(waiting), iterable=outcomes):
                     if isinstance(outcome, BaseException):
                         failures.append(_Failure(job, " ".join(str(outcome).split())))
                     else:
-                        record = {"format": FORMAT, "config": job.config, "rows": outcome}
+                        record = {"format": FORMAT, "config": job.config, **outcome}
                         write_json(saved(job), record)
-        files = [saved(job) for job in experiment.jobs if saved(job).exists()]
-        rows = [row for file in files for row in read_json(file, "comparison", FORMAT)["rows"]]
+        done = [job for job in experiment.jobs if saved(job).exists()]
+        records = [read_json(saved(job), "comparison", FORMAT) for job in done]
+        rows = [row for record in records for row in record["rows"]]
+        if curves := _curves(experiment, done, records):
+            plots.learning_curves(curves, experiment.title, folder / "curves.png")
         failures.sort(key=lambda failure: experiment.jobs.index(failure.job))
         table = _report(experiment, rows, failures, folder)
     return Comparison(table, rows, [failure.describe(experiment.x) for failure in failures])
@@ -101,6 +105,25 @@ def _grouped(rows: list[Row], metric: str) -> dict[str, dict[Any, np.ndarray]]:
     return {
         name: {x: np.array(one) for x, one in points.items()} for name, points in groups.items()
     }
+
+
+def _curves(experiment: Experiment, jobs: list[Job], records: list[Row]) -> plots.Curves:
+    """For each kind of return and each variant, its mean over seeds at each review."""
+    runs: dict[str, list[list[Row]]] = {}
+    for job, record in zip(jobs, records, strict=True):
+        one_value = experiment.x and len(job.tests) == 1
+        name = f"{job.variant}, {experiment.x} = {job.tests[0][0]}" if one_value else job.variant
+        curve = [row for row in record.get("curve", ()) if row["phase"] == "reinforcement"]
+        runs.setdefault(name, []).append(curve)
+    curves: plots.Curves = {}
+    for name, seeds in runs.items():
+        for column, label in _CURVES.items():
+            for reviews in zip(*seeds, strict=False):
+                if all(row.get(column) is not None for row in reviews):
+                    step = float(np.mean([row["step"] for row in reviews]))
+                    mean = Estimate.mean(np.array([row[column] for row in reviews]))
+                    curves.setdefault(label, {}).setdefault(name, {})[step] = mean
+    return curves
 
 
 def _literal(text: Any) -> str:

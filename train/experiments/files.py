@@ -3,23 +3,34 @@
 import base64
 import hashlib
 import json
+import os
 import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from agents import evaluate
+from agents.imitation.recording import training_maps
 from agents.planners import planner_options
 from gridnav_env import checks
 from gridnav_env.maps.files import decoding, reading
 from gridnav_env.options import NAMES
 from train.config import RunConfig
 from train.experiments import NAMED
+from train.experiments.modules import Sources, find_modules, import_modules
 from train.models import build_model
 
-METRICS = "success", "shortest", "expected_return", "regret", "gap_closed", "held_out_error"
+METRICS: tuple[str, ...] = (
+    "success",
+    "shortest",
+    "expected_return",
+    "regret",
+    "gap_closed",
+    "held_out_error",
+)
+METRICS += "seen_success", "excess_length", "replanner_excess_length", "detours_saved"
 Tests = list[tuple[Any, dict[str, Any]]]
 
-_TOP_KEYS = "title", "seeds", "metrics", "x", "values", "common", "variants"
+_TOP_KEYS = "title", "seeds", "metrics", "x", "values", "common", "variants", "imports"
 _MAX_JOBS = 10_000
 _ENV_KEYS = set(NAMES)
 _RUN_KEYS = set(RunConfig.__dataclass_fields__) - {"options", "env", "seed", "initial"}
@@ -34,6 +45,7 @@ class Job(NamedTuple):
         maps: How many maps of expert demonstrations to learn from, if not fresh ones.
         demos: A file of demonstrations, in base 64.
         tests: For each x, ``evaluate``'s arguments. ``tasks`` holds a ``.mat`` file in base 64.
+        imports: The user's modules that it needs.
     """
 
     variant: str
@@ -41,6 +53,7 @@ class Job(NamedTuple):
     maps: int | None
     demos: str | None
     tests: Tests
+    imports: Sources = ()
 
     @property
     def key(self) -> str:
@@ -78,7 +91,9 @@ def load_experiment(source: str, seeds: int | None = None, data: Path | None = N
         metrics = _entry(table, "metrics", list, ["success"])
         metrics = [checks.one_of("a metric", metric, METRICS) for metric in metrics]
         folder = data or (Path() if source in NAMED else path.parent)
-        jobs = _all_jobs(table, seeds, folder)
+        sources = find_modules(_entry(table, "imports", list, []), path.parent)
+        import_modules(sources)
+        jobs = [job._replace(imports=sources) for job in _all_jobs(table, seeds, folder)]
         return Experiment(_entry(table, "title", str, path.stem), table.get("x"), metrics, jobs)
 
 
@@ -130,7 +145,13 @@ def _job(name: str, keys: dict[str, Any], tests: Tests, folder: Path) -> Job:
     )
     if isinstance(env.get("map"), str):
         env["map"] = folder / env["map"]
+    for key in env.keys() & {"map", "zones"}:
+        items = env[key] if isinstance(env[key], list) else []
+        if items and isinstance(items[0], str) and os.path.isfile(folder / items[0]):  # noqa: PTH113
+            env[key] = [folder / str(item) for item in items]
     maps = checks.whole("maps", keys["maps"], 1, 10**7) if "maps" in keys else None
+    if maps and "map" not in env:  # Reinforcement learning must meet no more maps than imitation.
+        env["levels"] = min(training_maps(maps), env.get("levels", maps))
     demos = _pack(folder / run["demos"]) if "demos" in run else None
     run["demos"] = "demonstrations.npz" if demos or maps else None
     config = RunConfig(**run, options=chosen, env=env)
@@ -147,7 +168,9 @@ def _pack(path: Path) -> str:
 def _tried(test: dict[str, Any], value: Any, folder: Path, model: Any) -> dict[str, Any]:
     """Scores the untrained model on one task, so that a bad test fails before any training."""
     for key in test:
-        checks.one_of("a key of test", key, sorted({*_ENV_KEYS, "episodes", "tasks"} - {"map"}))
+        checks.one_of(
+            "a key of test", key, sorted({*_ENV_KEYS, "episodes", "tasks"} - {"map", "zones"})
+        )
     checks.whole("episodes", test.get("episodes", 1), 1)
     trial: dict[str, Any] = test | {"episodes": 1}
     if "tasks" not in test:

@@ -17,9 +17,13 @@ import torch
 from agents import evaluate, expert_demonstrations
 from train.config import RunConfig
 from train.experiments.files import Job
+from train.experiments.modules import import_modules
+from train.folder import Checkpoint
 from train.runs import IMITATED_FILE, train
 
-Outcome = tuple[Job, list[dict[str, Any]] | BaseException]
+Record = dict[str, list[dict[str, Any]]]
+"""A run's ``rows`` of scores, one for each test, and the ``curve`` of its reviews."""
+Outcome = tuple[Job, Record | BaseException]
 _ONE_AT_A_TIME = threading.Lock()
 
 
@@ -34,17 +38,18 @@ def _scratch_folder(within: str | None) -> Iterator[str]:
             raise RuntimeError(message) from None
 
 
-def run_job(job: Job, threads: int, within: str | None = None) -> list[dict[str, Any]]:
-    """Trains in a temporary folder, and returns one row of scores for each of the job's tests."""
+def run_job(job: Job, threads: int, within: str | None = None) -> Record:
+    """Trains in a temporary folder, and scores the agent on each of the job's tests."""
     torch.set_num_threads(threads)
     with _scratch_folder(within) as scratch:
+        import_modules(job.imports)
         folder, demos, tasks = (Path(scratch, name) for name in ("run", "demos.npz", "tasks.mat"))
         config = RunConfig.from_json(job.config | {"demos": job.config["demos"] and str(demos)})
         if job.demos:
             demos.write_bytes(base64.b64decode(job.demos))
         elif job.maps:
             expert_demonstrations(job.maps, seed=config.seed, **config.env).save(demos)
-        _, seconds, held_out_error, _ = train(config, folder)
+        _, seconds, held_out_error, *_ = train(config, folder)
         rows = []
         for x, test in job.tests:
             if "tasks" in test:
@@ -57,12 +62,15 @@ def run_job(job: Job, threads: int, within: str | None = None) -> list[dict[str,
             teacher, optimum = scores["teacher_return"], scores["optimal_return"]
             if teacher is not None and optimum - teacher > 1e-9:
                 row["gap_closed"] = (scores["expected_return"] - teacher) / (optimum - teacher)
+            if config.settings.has_few_maps and "tasks" not in test:
+                seen: dict[str, Any] = test | {"split": "train"}
+                row["seen_success"] = evaluate(folder, **seen).success
             if (folder / IMITATED_FILE).exists():
                 start = evaluate(folder / IMITATED_FILE, **test).to_json()
                 row["imitated_success"] = start["success"]
                 row["imitated_return"] = start["expected_return"]
             rows.append(row)
-        return rows
+        return {"rows": rows, "curve": Checkpoint.load(folder).notes["metrics"]}
 
 
 def run_locally(jobs: list[Job], workers: int | None) -> Generator[Outcome, None, None]:
@@ -90,7 +98,7 @@ def run_locally(jobs: list[Job], workers: int | None) -> Generator[Outcome, None
                 process.join()
 
 
-def _collect(pipe: Any, process: Any) -> list[dict[str, Any]] | BaseException:
+def _collect(pipe: Any, process: Any) -> Record | BaseException:
     with pipe:
         try:
             outcome = pipe.recv()
@@ -116,7 +124,7 @@ def _work(pipe: Connection, job: Job, threads: int, scratch: str) -> None:
         pipe.send(error)
 
 
-def _run_on_worker(job: Job) -> list[dict[str, Any]]:
+def _run_on_worker(job: Job) -> Record:
     """Seeds are global to a process, so the threads of one Dask worker take turns."""
     with _ONE_AT_A_TIME:
         return run_job(job, 1)

@@ -1,0 +1,91 @@
+"""What an agent has learned that each move costs on one map, ready for many searches."""
+
+import itertools
+from functools import cached_property
+
+import numpy as np
+
+from agents.navigation.search import Graph, Work, distances_from, find_path
+from agents.policies.base import MoveCosts
+from gridnav_env.grid import Cell
+from gridnav_env.solvers.heap import new_heap
+
+_LANDMARKS, _LANDMARK_BYTES = 12, 2**28
+_PATIENCE = 0.5
+"""A landmark is added whenever searches have touched this share of what making one would."""
+
+
+class CostField:
+    """Finds the cheapest routes under some costs. It gets faster as it is used.
+
+    Args:
+        learned: The costs.
+        ground: What multiplies the cost of entering each cell, at least 1, (H, W).
+    """
+
+    def __init__(self, learned: MoveCosts, ground: np.ndarray | None = None) -> None:
+        self.learned, self.ground, self.shape = learned, ground, learned.kinds.shape
+        (offsets,), size = learned.motion.offset, learned.kinds.size
+        moves = learned.open.copy()
+        for move, (down, right) in enumerate(offsets.tolist()):
+            shut = ~np.uint16(1 << move)
+            moves[slice(None, -down) if down <= 0 else slice(-down, None)] &= shut
+            moves[:, slice(None, -right) if right <= 0 else slice(-right, None)] &= shut
+        self.graph = Graph(
+            moves.reshape(-1),
+            learned.kinds.reshape(-1).view(np.uint32),
+            learned.costs,
+            np.empty(0) if ground is None else ground.reshape(-1),
+            offsets,
+            _facets(offsets, learned.costs.min(axis=0)),
+            self.shape[1],
+        )
+        cells = np.full(size, np.inf), np.empty(size, np.int8), np.empty(size + 1, np.uint32)
+        self._work = Work(*cells, new_heap(size))
+        self._landmarks, self._touched = np.empty((size, 0)), 0
+
+    def path(self, start: Cell, goal: Cell) -> np.ndarray:
+        """The cheapest path's cells (T, 2), which are none if the costs leave no way."""
+        cols = self.shape[1]
+        first, last = start[0] * cols + start[1], goal[0] * cols + goal[1]
+        path, touched = find_path(self.graph, self._landmarks, self._work, first, last)
+        # No bound can spare the path's own neighbours.
+        self._touched += max(0, touched - 3 * len(path))
+        if self._touched > 0 and self._touched > self._worth_a_landmark:
+            self._add_landmark(first)
+        return path
+
+    @cached_property
+    def _worth_a_landmark(self) -> float:
+        return _PATIENCE * np.count_nonzero(self.graph.moves)
+
+    def _add_landmark(self, origin: int) -> None:
+        """At the cell furthest from those that there are; the first, furthest from ``origin``."""
+        known, self._touched = self._landmarks, 0
+        if known.shape[1] >= min(_LANDMARKS, _LANDMARK_BYTES // (8 * len(known))):
+            self._worth_a_landmark = np.inf
+            return
+        if not known.shape[1]:
+            self._nearest = distances_from(self.graph, self._work, origin)
+        landmark = int(np.where(self._nearest < np.inf, self._nearest, 0).argmax())
+        distance = distances_from(self.graph, self._work, landmark)
+        self._nearest = np.minimum(self._nearest, distance) if known.shape[1] else distance
+        # d(landmark, goal) − d(landmark, cell) ≤ d(cell, goal), also with the distances capped.
+        capped = np.minimum(distance, distance[distance < np.inf].max())
+        self._landmarks = np.column_stack([known, -capped])
+
+
+def _facets(offsets: np.ndarray, cheapest: np.ndarray) -> np.ndarray:
+    """The bound of ``Graph.facets``, if each move cost everywhere the least that it costs anywhere.
+
+    They are the corners of the set of vectors whose product with no move is above its cost.
+    """
+    ways = np.unique(np.abs(offsets), axis=0)
+    least = np.array([cheapest[(np.abs(offsets) == way).all(axis=1)].min() for way in ways])
+    lines, levels = np.vstack([ways, -np.eye(2)]), np.append(least, (0, 0))
+    pairs = np.array(list(itertools.combinations(range(len(lines)), 2)))
+    pairs = pairs[np.abs(np.linalg.det(lines[pairs])) > 0.5]
+    corners = np.linalg.solve(lines[pairs], levels[pairs, None])[..., 0]
+    corners = corners[(corners @ lines.T <= levels + 1e-12 * least.min()).all(axis=1)]
+    beaten = (corners[:, None] <= corners).all(axis=2) & (corners[:, None] < corners).any(axis=2)
+    return np.unique(corners[~beaten.any(axis=1)], axis=0)

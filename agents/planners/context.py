@@ -1,0 +1,89 @@
+"""Costs that depend on more than a cell's neighbours: a taste in routes, or what fog may hide."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import max_pool2d, pad
+
+from agents.planners.encoders import walled_in
+from gridnav_env.dynamics.motion import Motion
+from gridnav_env.grid import WALLS
+
+_FARTHEST = 6
+"""Walls further off than this all look alike."""
+_BOUND = 4.5
+"""Of a log factor. However it is set, a route stays far cheaper than one move through a wall."""
+
+
+def wall_distances(walls: Tensor) -> Tensor:
+    """From (B, 1, H, W) to each cell's straight-line and chessboard distance, (B, 2, H, W).
+
+    Convolutions could work these out, but would need a layer for each cell of the way.
+    """
+    squared, steps, grown = (walls < 0.5) * float(_FARTHEST**2), torch.zeros_like(walls), walls
+    for axis, margin in ((2, (0, 0, _FARTHEST, _FARTHEST)), (3, (_FARTHEST, _FARTHEST))):
+        padded = pad(squared, margin)
+        for shift in range(1 - _FARTHEST, _FARTHEST):
+            shifted = padded.narrow(axis, _FARTHEST + shift, walls.shape[axis])
+            squared = torch.minimum(squared, shifted + shift**2)
+    for _ in range(_FARTHEST):
+        steps, grown = steps + (grown < 0.5), max_pool2d(grown, 3, 1, padding=1)
+    return torch.cat([squared.sqrt(), steps], dim=1)
+
+
+class ContextNet(nn.Module):
+    """Dilated convolutions from planes, walls first, to log factors on costs. They begin at 0.
+
+    Args:
+        planes: Those of its input.
+        motion: It gives a factor for each pose and action.
+        dilations: Of each convolution. It sees as far as their sum.
+        width: Their channels.
+    """
+
+    def __init__(
+        self, planes: int, motion: Motion, dilations: Sequence[int], width: int = 24
+    ) -> None:
+        super().__init__()
+        self._motion = motion
+        inputs = [planes + 2, *[width] * (len(dilations) - 1)]
+        self.layers = nn.ModuleList(
+            nn.Conv2d(channels, width, 3, padding=reach, dilation=reach)
+            for channels, reach in zip(inputs, dilations, strict=True)
+        )
+        # The first output is shared, so that all directions learn together what is true of a cell.
+        self.last = nn.Conv2d(width, 1 + motion.poses * motion.actions, 1)
+        nn.init.kaiming_normal_(next(self.layers.parameters()))
+        self.forget()
+
+    def forget(self) -> None:
+        """Sets every factor to 1."""
+        for weight in self.last.parameters():
+            nn.init.zeros_(weight)
+
+    def forward(self, planes: Tensor) -> Tensor:
+        """The log factor of entering each cell by each pose and action, (B, O × A, H, W)."""
+        framed = walled_in(planes.to(self.last.weight))
+        nearness = 2 - wall_distances(framed[:, WALLS : WALLS + 1]) / 3
+        hidden = torch.cat([framed, nearness], dim=1).contiguous(memory_format=torch.channels_last)
+        for depth, layer in enumerate(self.layers):
+            hidden = layer(hidden).relu_() + hidden if depth else layer(hidden).relu_()
+        outputs = self.last(hidden)[:, :, 1:-1, 1:-1]
+        return outputs[:, :1] + outputs[:, 1:]
+
+
+def factors_of_leaving(log_factors: Tensor, motion: Motion) -> Tensor:
+    """From the log factors of entering cells (B, O × A, H, W) to those of the moves that do so.
+
+    Returns:
+        Bounded factors for each move out of each cell, (B, H, W, O, A).
+    """
+    (rows, cols), reach = log_factors.shape[2:], motion.reach
+    padded = pad(_BOUND * (log_factors / _BOUND).tanh(), (reach,) * 4).unbind(1)
+    corners = (motion.offset + reach).reshape(-1, 2).tolist()
+    shifted = [
+        plane[:, top : top + rows, left : left + cols]
+        for plane, (top, left) in zip(padded, corners, strict=True)
+    ]
+    return torch.stack(shifted, dim=-1).exp().unflatten(-1, (motion.poses, motion.actions))

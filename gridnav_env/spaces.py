@@ -1,0 +1,39 @@
+"""The env's spaces."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from gridnav_env.settings import Settings
+
+
+def _as_bytes(mask: Any) -> Any:
+    return mask.astype(np.int8) if isinstance(mask, np.ndarray) and mask.dtype == bool else mask
+
+
+class Actions(spaces.Discrete):
+    """``Discrete``, whose ``sample`` also takes the bools of ``action_masks``."""
+
+    def sample(self, mask: Any = None, probability: Any = None) -> Any:
+        return super().sample(_as_bytes(mask), probability)
+
+
+class BatchOfActions(spaces.MultiDiscrete):
+    """The same for a vector env, whose masks are one array (B, A)."""
+
+    def sample(self, mask: Any = None, probability: Any = None) -> Any:
+        return super().sample(None if mask is None else tuple(map(_as_bytes, mask)), probability)
+
+
+def spaces_for(settings: Settings) -> tuple[spaces.Space, spaces.Discrete]:
+    """One env's observation and action spaces.
+
+    The first carries the settings as ``gridnav_settings``, for a policy that is saved without
+    its env.
+    """
+    observations: spaces.Space = spaces.MultiBinary(settings.shape)
+    if settings.observation == "float":
+        observations = spaces.Box(0, 1, settings.shape, np.float32)
+    observations.gridnav_settings = settings.to_json()  # type: ignore[attr-defined]
+    return observations, Actions(settings.motion.actions)

@@ -1,0 +1,115 @@
+"""Agents under fog, on a few levels, and on given tasks."""
+
+import numpy as np
+import pytest
+from sb3_contrib import RecurrentPPO
+from stable_baselines3 import PPO
+
+from agents import RecurrentPolicy, VINPolicy, evaluate, expert_demonstrations, load_agent, pretrain
+from agents.imitation.teachers import ExpertTeacher
+from agents.planners import PLANNERS
+from gridnav_env.dynamics.observations import take_apart
+from gridnav_env.settings import Settings
+from gridnav_env.solvers.replanner import replan
+from tests.worlds import make, observations
+from train.pictures import episode_frames
+
+FOG = {"size": 9, "view_radius": 2}
+
+
+class Replanner:
+    def __init__(self, **settings):
+        self.rules = Settings(**settings).rules
+
+    def predict(self, observation, **_):
+        return replan(*take_apart(observation, 0), self.rules), None
+
+
+@pytest.mark.parametrize("hide_goal", [False, True])
+def test_the_replanner_arrives_and_is_reported_beside_the_agent(hide_goal):
+    world = {"layout": "maze", "size": 15, "view_radius": 2, "hide_goal": hide_goal}
+    scores = evaluate(Replanner(**world), episodes=60, **world)
+    assert scores.success == scores.replanner_success == 1 and scores.detours_saved == 0
+    assert scores.excess_length == pytest.approx(scores.replanner_excess_length)
+    assert scores.excess_length > 0.2 and "replanner excess" in str(scores)
+
+
+def test_the_shipped_agent_lifts_the_fog():
+    scores = evaluate("converged", view_radius=4, layout="mixed", size=21, episodes=60)
+    assert scores.success == 1 and scores.excess_length < scores.replanner_excess_length + 0.1
+    frames = episode_frames("converged", view_radius=4, layout="maze", size=15)
+    fog = [(frame == (150, 160, 176)).all(axis=2).sum() for frame in frames]
+    assert fog[0] > fog[-1] > 0
+    with pytest.raises(ValueError, match="learned with view_radius=None"):
+        evaluate("vin", view_radius=4)
+
+
+def test_an_agent_under_fog_acts_on_its_observations_alone():
+    settings = {"view_radius": 4, "size": 13, "layout": "rooms"}
+    through = evaluate(load_agent("converged-fog"), env=make(**settings, split="test"), episodes=15)
+    assert through.episode_return == evaluate("converged", episodes=15, **settings).episode_return
+
+
+@pytest.mark.parametrize(
+    ("planner", "hide_goal"), [("vin", False), ("converged", False), ("converged", True)]
+)
+def test_planners_learn_under_fog(planner, hide_goal):
+    model = PPO(
+        VINPolicy,
+        make(**FOG, hide_goal=hide_goal),
+        policy_kwargs={"planner": planner},
+        n_steps=64,
+        seed=0,
+    )
+    pretrain(model, 300)
+    assert evaluate(model.learn(64), episodes=60).success > 0.9
+
+
+def test_the_recurrent_agent_learns_under_fog():
+    model = RecurrentPPO(RecurrentPolicy, make(size=7, view_radius=2), seed=0)
+    pretrain(model, 300)
+    assert evaluate(model, episodes=100).success > 0.6
+
+
+def test_demonstrations_under_fog_show_only_what_was_seen(tmp_path):
+    data = expert_demonstrations(maps=150, starts=2, **FOG)
+    env, steps = make(**FOG), np.arange(data.episode_length[0])
+    task = {
+        "map": data.maps[0, 0],
+        "start": data.positions[0],
+        "goal": np.argwhere(data.maps[0, 1])[0],
+    }
+    seen = [
+        env.reset(options=task)[0],
+        *(env.step(action)[0] for action in data.actions[steps[:-1]]),
+    ]
+    assert np.array_equal(data.known_maps(steps), np.array(seen)[:, [0, 1, 3]])
+    data.save(tmp_path / "a.npz")
+    model = PPO(VINPolicy, env, seed=0)
+    pretrain(model, demonstrations=tmp_path / "a.npz", epochs=10)
+    assert evaluate(model, episodes=60).success > 0.85
+
+
+@pytest.mark.parametrize("planner", ["vin", "converged"])
+def test_imitation_keeps_to_the_levels(planner):
+    teacher = ExpertTeacher(Settings(size=20, levels=5), PLANNERS[planner].imitation, seed=0)
+    met = {one[0].tobytes() for step in range(10) for one in teacher(step, step / 10).maps}
+    assert met == {one[0].tobytes() for one in observations(200, size=20, levels=5)}
+    data = expert_demonstrations(maps=5, held_out=0, size=20, levels=5)
+    assert met == {one[0].tobytes() for one in data.maps}
+
+
+def test_tasks_can_be_given_as_observations():
+    tasks = observations(40, seed=3, split="test", size=11)
+    given, drawn = evaluate("vin", tasks=tasks), evaluate("vin", episodes=40, seed=3, size=11)
+    assert (given.episode_return, given.episodes, given.unseen) == (drawn.episode_return, 40, None)
+    assert evaluate("converged", tasks=tasks, view_radius=4).replanner_success == 1
+    tasks[7, 1] = 0
+    with pytest.raises(ValueError, match=r"task 7 must .* one goal"):
+        evaluate("vin", tasks=tasks)
+
+
+def test_scores_follow_a_users_rewards():
+    rewards = {"goal_reward": 10, "step_cost": 0.1, "collision_reward": -5}
+    usual, own = evaluate("vin", episodes=50), evaluate("vin", episodes=50, **rewards)
+    assert own.optimal_return == pytest.approx(10 * usual.optimal_return) == own.episode_return
