@@ -186,7 +186,7 @@ class Simulator:
         Returns:
             The observation; and the reward, terminated, truncated and success.
         """
-        if isinstance(action, np.ndarray | np.integer) and action.size == 1:
+        if type(action) is not int and getattr(action, "size", None) == 1:
             action = action.item()
         if type(action) is not int or not 0 <= action < self._actions:
             action = checks.whole("action", action, 0, self._actions - 1)

@@ -16,7 +16,7 @@ from gridnav_env.solvers.expert import solve
 
 _BATCH_CELLS = 2**14
 _SHUT = 1e6
-_TEMPERATURE = 1.0
+_TEMPERATURE = 0.5
 _REGRESSION = 1.0
 _SURE_WALL = 3.0
 """The log odds of a wall at which an unseen cell costs as much as a step."""
