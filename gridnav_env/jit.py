@@ -91,3 +91,19 @@ def divide(number: Any, by: Any) -> tuple[Any, Any]:
     """``divmod`` for indices. Unsigned and in 32 bits, it is several times as fast."""
     quotient, rest = divmod(np.uint32(number), np.uint32(by))
     return np.int64(quotient), np.int64(rest)
+
+
+@inline
+def fill(plane: np.ndarray, value: Any) -> None:
+    """``plane[:] = value`` for a contiguous array, as one block."""
+    cells = plane.flat
+    for index in range(plane.size):
+        cells[index] = value
+
+
+@inline
+def copy(source: np.ndarray, target: np.ndarray) -> None:
+    """Writes one contiguous array over the start of another, with no slow check for an overlap."""
+    given, cells = source.flat, target.flat
+    for index in range(source.size):
+        cells[index] = given[index]

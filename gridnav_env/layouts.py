@@ -10,19 +10,31 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from gridnav_env.grid import OFFSETS, TERRAIN, WALLS
-from gridnav_env.jit import Kernel, inline, kernel
+from gridnav_env.grid import TERRAIN, WALLS
+from gridnav_env.jit import Kernel, fill, inline, kernel
 from gridnav_env.randomness import Record, below, uniform
+
+# For each set of the four ways N, E, S and W, as bits: those ways in order, and their number.
+_WAYS = np.array(
+    [sorted(range(4), key=lambda way: ~ways >> way & 1) for ways in range(16)], np.uint8
+)
+_COUNTS = np.array([ways.bit_count() for ways in range(16)], np.uint8)
 
 
 @inline
 def _stamp(plane: np.ndarray, row: int, col: int, radius: float, value: int) -> None:
     """Fills a disc."""
     reach = int(radius)
+    if reach == 0:  # Most are, on small maps, and loops of uncertain length are slow.
+        plane[row, col] = value
+        return
     for r in range(max(0, row - reach), min(plane.shape[0], row + reach + 1)):
         for c in range(max(0, col - reach), min(plane.shape[1], col + reach + 1)):
-            inside = (r - row) ** 2 + (c - col) ** 2 <= radius * radius
-            plane[r, c] = value if inside else plane[r, c]
+            inside, cell = (
+                (r - row) ** 2 + (c - col) ** 2 <= radius * radius,
+                (np.uint32(r), np.uint32(c)),
+            )
+            plane[cell] = value if inside else plane[cell]
 
 
 @register_jitable
@@ -46,9 +58,11 @@ def obstacles(walls: np.ndarray, rng: Record, density: float) -> None:
         else:
             height, width = 1 + below(rng, 2 * reach), 1 + below(rng, 2 * reach)
             top, left = row - height // 2, col - width // 2
-            for r in range(max(0, top), min(rows, top + height)):
-                for c in range(max(0, left), min(cols, left + width)):
-                    walls[r, c] = 1
+            # Every box takes the same steps, so that no branch is mispredicted.
+            for down in range(max(1, 2 * reach)):
+                r = np.uint32(min(max(top + min(down, height - 1), 0), rows - 1))
+                for right in range(max(1, 2 * reach)):
+                    walls[r, np.uint32(min(max(left + min(right, width - 1), 0), cols - 1))] = 1
 
 
 @register_jitable
@@ -62,31 +76,9 @@ def scatter(walls: np.ndarray, rng: Record, density: float) -> None:
 @register_jitable
 def maze(walls: np.ndarray, rng: Record, density: float) -> None:
     """A depth-first maze with one route between any two cells. Density is the share of it kept."""
+    fill(walls, 1)
+    _carve_maze(walls, rng)
     rows, cols = walls.shape
-    junction_rows, junction_cols = _junctions(rows, rng), _junctions(cols, rng)
-    high, wide = len(junction_rows), len(junction_cols)
-    # A ring of junctions that count as visited saves the checks of bounds.
-    unvisited = np.zeros((high + 2, wide + 2), np.bool_)
-    unvisited[1:-1, 1:-1] = True
-    trail, options = np.empty((high * wide, 2), np.int64), np.empty(4, np.int64)
-    trail[0, 0], trail[0, 1], depth = below(rng, high), below(rng, wide), 0
-    walls[:] = 1
-    walls[junction_rows[trail[0, 0]], junction_cols[trail[0, 1]]] = 0
-    while depth >= 0:
-        row, col, count = trail[depth, 0], trail[depth, 1], 0
-        unvisited[row + 1, col + 1] = False
-        for direction in range(0, 8, 2):
-            options[count] = direction
-            count += unvisited[row + 1 + OFFSETS[direction, 0], col + 1 + OFFSETS[direction, 1]]
-        depth += 1 if count else -1
-        if count:
-            step = OFFSETS[options[below(rng, count)]]
-            down, right = step[0], step[1]
-            trail[depth, 0], trail[depth, 1] = row + down, col + right
-            r, c = junction_rows[row], junction_cols[col]
-            while r != junction_rows[row + down] or c != junction_cols[col + right]:
-                r, c = r + down, c + right
-                walls[r, c] = 0
     if density < 1:
         for r in range(1, rows - 1):
             for c in range(1, cols - 1):
@@ -94,13 +86,42 @@ def maze(walls: np.ndarray, rng: Record, density: float) -> None:
 
 
 @kernel
-def _junctions(side: int, rng: Record) -> np.ndarray:
-    """Every second line. An even side has one to spare, which thickens a wall."""
-    lines = np.arange(1, side - 1, 2)
-    if side % 2 == 0 and len(lines) > 1:
-        for index in range(1 + below(rng, len(lines) - 1), len(lines)):
-            lines[index] += 1
-    return lines
+def _carve_maze(walls: np.ndarray, rng: Record) -> None:
+    """Junctions lie on every second line. They are numbered, with a ring round them."""
+    rows, cols = walls.shape
+    high, wide = (rows - 1) // 2, (cols - 1) // 2
+    thick_row, thick_col, span = _thick_line(rows, rng), _thick_line(cols, rng), wide + 2
+    # The ring counts as visited, which saves the checks of bounds.
+    unvisited, places, trail = np.zeros((3, (high + 2) * span), np.uint32)
+    for row in range(high):
+        for col in range(wide):
+            junction = np.uint32((row + 1) * span + col + 1)
+            top, left = 2 * row + 1 + (row >= thick_row), 2 * col + 1 + (col >= thick_col)
+            unvisited[junction], places[junction], walls[top, left] = 1, top * cols + left, 0
+    here = np.uint32((below(rng, high) + 1) * span + below(rng, wide) + 1)
+    neighbours, steps, cells, depth = (-span, 1, span, -1), (-cols, 1, cols, -1), walls.flat, 0
+    for _ in range(high * wide - 1):
+        unvisited[here] = 0
+        while True:
+            ways = np.uint32(0)
+            for way in range(4):
+                ways = np.uint32(ways | unvisited[np.uint32(here + neighbours[way])] << way)
+            if ways:
+                break
+            depth -= 1
+            here = trail[np.uint32(depth)]
+        way = _WAYS[ways, np.uint32(below(rng, _COUNTS[ways]))]
+        there = np.uint32(here + neighbours[way])
+        # One cell parts two junctions, or two cells where the wall is thick.
+        cells[places[here] + steps[way]] = cells[places[there] - steps[way]] = 0
+        trail[np.uint32(depth)], depth, here = here, depth + 1, there
+
+
+@inline
+def _thick_line(side: int, rng: Record) -> int:
+    """An even side has a line to spare, which thickens the wall before one line of junctions."""
+    junctions = (side - 1) // 2
+    return 1 + below(rng, junctions - 1) if side % 2 == 0 and junctions > 1 else junctions
 
 
 @register_jitable
@@ -154,16 +175,17 @@ def mixed(walls: np.ndarray, rng: Record, density: float) -> None:
 
 
 class Layout(NamedTuple):
-    """A generator and its default density."""
+    """A generator, its default density, and any at which its floor is always in one piece."""
 
     draw: Kernel
     density: float
+    connected_at: tuple[float, ...] = ()
 
 
 LAYOUTS = {
     "obstacles": Layout(obstacles, 0.5),
     "scatter": Layout(scatter, 0.5),
-    "maze": Layout(maze, 1.0),
+    "maze": Layout(maze, 1.0, connected_at=(1.0,)),
     "rooms": Layout(rooms, 0.5),
     "mixed": Layout(mixed, 0.5),
 }

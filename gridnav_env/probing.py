@@ -22,8 +22,9 @@ HARMLESS = {
     "RecordVideo",
     "RenderCollection",
     "TimeLimit",  # It changes no step, and evaluation applies its limit.
+    "PatchedTimeLimit",  # What RL Zoo puts in its place.
 }
-"""Gymnasium's and SB3's wrappers that only watch."""
+"""Gymnasium's, SB3's and RL Zoo's wrappers that only watch."""
 _EPISODES, _STEPS = 100, 2000
 
 
@@ -42,13 +43,14 @@ def altering_wrappers(env: gym.Env) -> list[str]:
 
 def time_limit_of(env: gym.Env) -> int | None:
     """The tightest limit among the ``TimeLimit`` wrappers, if there are any."""
-    limits = [one for one in wrappers_of(env) if isinstance(one, gym.wrappers.TimeLimit)]
-    return min((limit._max_episode_steps for limit in limits), default=None)
+    # Not by its class, which RL Zoo replaces.
+    limits = [vars(wrapper).get("_max_episode_steps") for wrapper in wrappers_of(env)]
+    return min(filter(None, limits), default=None)
 
 
 def _alters(wrapper: gym.Wrapper) -> bool:
     kind = type(wrapper)
-    stock = kind.__module__.startswith(("gymnasium.", "stable_baselines3."))
+    stock = kind.__module__.startswith(("gymnasium.", "stable_baselines3.", "rl_zoo3."))
     inherited = kind.step is gym.Wrapper.step and kind.reset is gym.Wrapper.reset
     if inherited or (stock and kind.__name__ in HARMLESS):
         return False

@@ -83,6 +83,7 @@ class Simulator:
                 f"{checks.MAX_BATCH_CELLS:,} cells in all; use fewer envs or a smaller size"
             )
         self.settings, self._rules = settings, settings.rules
+        self._boxed = np.array([settings.rules])
         self._shape, self._actions = settings.shape, settings.motion.actions
         self.episodes, self._all = np.zeros(count, EPISODE), np.ones(count, bool)
         self._indices = np.arange(count)
@@ -163,7 +164,7 @@ class Simulator:
 
     def _begin(self) -> None:
         if self._has_fog:
-            open_eyes(self._world, self._rules)
+            open_eyes(self._world, self._boxed)
         if self._routes is not None:
             self._record()
 
@@ -172,7 +173,7 @@ class Simulator:
         actions = np.asarray(actions)
         fits = actions.shape == self.episodes.shape and actions.dtype.kind in "iu"
         self._require_start()
-        if not (fits and step_all(self._world, self._rules, actions.astype(int))):
+        if not (fits and step_all(self._world, self._boxed, np.ascontiguousarray(actions, int))):
             raise ValueError(
                 f"actions must be {len(self.episodes)} whole numbers from 0 to "
                 f"{self._actions - 1}; got {np.array2string(actions, threshold=8)}"
@@ -192,7 +193,7 @@ class Simulator:
             action = checks.whole("action", action, 0, self._actions - 1)
         self._require_start()
         observation = np.empty(self._shape, np.int8)
-        result = step_one(self._world, self._rules, action, observation)
+        result = step_one(*self._world, self._boxed, action, observation)
         if self._routes is not None:
             self._record()
         return observation.astype(self._dtype) if self._dtype else observation, result
@@ -201,7 +202,7 @@ class Simulator:
         """What the agents see, as a new array (B, P, H, W); or only those of some indices."""
         which = self._indices if which is None else which
         observations = np.empty((len(which), *self._shape), np.int8)
-        observe_some(self._world, self._hide_goal, which, observations)
+        observe_some(*self._world, self._hide_goal, which, observations)
         return observations.astype(self._dtype) if self._dtype else observations
 
     def true_maps(self) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""The simulator's kernels: steps of one episode or a batch, under their time limits."""
+"""The simulator's kernels: steps of one episode or a batch, under their time limits.
+
+Those that run at every step take the rules ``boxed``, as an array of one. numba takes ten times as
+long to be handed a bare record.
+"""
 
 import numpy as np
 
@@ -39,31 +43,36 @@ def _step(
 
 
 @inline
-def open_eyes(world: World, rules: Record) -> None:
+def open_eyes(world: World, boxed: np.ndarray) -> None:
     """Leaves only what can be seen from the start, in each episode that has just begun."""
     maps, seen, episodes = world
     for index, episode in enumerate(episodes):
         if episode.steps == 0:
             seen[index] = 0
             _, row, col = as_state(episode.state)
-            look(maps[index, WALLS], seen[index], row, col, rules.view_radius)
+            look(maps[index, WALLS], seen[index], row, col, boxed[0].view_radius)
 
 
 @inline
 def step_one(
-    world: World, rules: Record, action: int, observation: np.ndarray
+    maps: np.ndarray,
+    seen: np.ndarray,
+    episodes: np.ndarray,
+    boxed: np.ndarray,
+    action: int,
+    observation: np.ndarray,
 ) -> tuple[float, bool, bool, bool]:
     """Steps and observes the first episode. Returns reward, terminated, truncated and success."""
-    planes, seen, episode = world[0][0], world[1][0], world[2][0]
-    _step(planes, seen, episode, rules, action)
-    observe(planes, seen, rules.hide_goal, episode.state, observation)
+    planes, episode, rules = maps[0], episodes[0], boxed[0]
+    _step(planes, seen[0], episode, rules, action)
+    observe(planes, seen[0], rules.hide_goal, episode.state, observation)
     return episode.reward, episode.terminated, episode.truncated, episode.success
 
 
 @inline
-def step_all(world: World, rules: Record, actions: np.ndarray) -> bool:
+def step_all(world: World, boxed: np.ndarray, actions: np.ndarray) -> bool:
     """Steps every episode that is not done. Steps none, and returns False, on a bad action."""
-    maps, seen, episodes = world
+    (maps, seen, episodes), rules = world, boxed[0]
     for action in actions:
         if not 0 <= action < rules.actions:
             return False

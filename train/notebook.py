@@ -93,7 +93,11 @@ def show_value_iteration(agent: Any = None, seed: int = 0, **settings: Any) -> P
     agent = None if agent is None else copy.deepcopy(as_agent(agent))
     if agent is not None and "iterations" not in agent.policy.blueprint:
         raise ValueError("only a VIN plans in steps; give one, or no agent for exact values")
-    world = Settings.of(**settings) if agent is None else agent.plain_world("render", **settings)
+    world = (
+        Settings.of(**{"split": "test"} | settings)
+        if agent is None
+        else agent.plain_world("render", **settings)
+    )
     simulator = Simulator(world)
     simulator.seed(seed)
     simulator.reset()

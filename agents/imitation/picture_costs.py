@@ -125,14 +125,9 @@ def _net_trainer(policy: PictureCosts, scenes: list[_Scene], seed: int) -> Train
 
     def loss(step: int, _progress: float) -> Tensor:
         rng = np.random.default_rng([seed, step, 0])
-        scene, turns = (
-            scenes[rng.choice(len(scenes), p=shares / shares.sum())],
-            int(rng.integers(4)),
-        )
-        # The picture is turned, and the costs turned back. It is never mirrored, since people
-        # keep to one side.
-        turned = policy.net(scene.planes.rot90(turns, (2, 3)))
-        log_factors = turned.rot90(-turns, (2, 3)).roll(4 * turns, dims=1)
+        scene = scenes[rng.choice(len(scenes), p=shares / shares.sum())]
+        # The picture is turned, but never mirrored, since people keep to one side.
+        log_factors = policy.net(scene.planes, int(rng.integers(4)))
         restraint = _NET_DECAY * log_factors.square().mean()
         return scene.loss(log_factors, rng, _ROUTES_A_STEP, _NET_MARGIN) + restraint
 

@@ -21,6 +21,8 @@ _DETOURING_SHARE = 0.02
 _BATCH_CELLS, _SAMPLE = 16 * 24 * 24, 300
 _MARGIN = 0.1
 """At first. It fades, since among equally good routes it would only distort the costs."""
+_WEIGHT_DECAY = 5e-5
+"""Small weights carry over best to maps unlike the demonstrator's."""
 
 
 class Following(NamedTuple):
@@ -116,19 +118,22 @@ class TasteObjective:
         self._planner, self._episodes, self._seed = planner, _Episodes(data, settings), seed
         self._training = np.flatnonzero(~self._episodes.held_out)
 
-    def _loss(self, chosen: np.ndarray, margin: float, with_taste: bool = True) -> Tensor:
+    def _loss(self, chosen: np.ndarray, margin: float, turns: int = 0) -> Tensor:
         (maps, routes), planner = self._episodes.routes(chosen), self._planner
         settings = self._episodes.settings
-        costs = planner.floats(settings.lengths)
-        if with_taste:
-            costs = costs * planner.context_factors(planner.on_device(maps))
+        costs = planner.floats(settings.lengths) * planner.context_factors(
+            planner.on_device(maps), turns
+        )
         allowed = planner.on_device(open_moves_everywhere(maps, settings.rules))
         return route_loss(torch.where(allowed, costs, math.inf), routes, margin)
 
     def __call__(self, step: int, progress: float) -> Tensor:
         count = self._episodes.settings.how_many(_BATCH_CELLS, 64, least=2)
         chosen = np.random.default_rng([self._seed, step]).choice(self._training, count)
-        return self._loss(chosen, _MARGIN * max(0.0, 1 - progress / 0.8))
+        assert self._planner.context_net is not None
+        weights = (one for one in self._planner.context_net.parameters() if one.ndim > 1)
+        decay = _WEIGHT_DECAY * sum(one.square().sum() for one in weights)
+        return self._loss(chosen, _MARGIN * max(0.0, 1 - progress / 0.8), step % 4) + decay
 
     @torch.no_grad()
     def finish(self) -> Following | None:

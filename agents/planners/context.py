@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import max_pool2d, pad
 
 from agents.planners.encoders import walled_in
+from agents.planners.symmetry import per_pose_and_action
 from gridnav_env.dynamics.motion import Motion
 from gridnav_env.grid import WALLS
 
@@ -40,13 +41,20 @@ class ContextNet(nn.Module):
         motion: It gives a factor for each pose and action.
         dilations: Of each convolution. It sees as far as their sum.
         width: Their channels.
+        turnable: Whether it can be trained on turned maps, so that one example teaches four. It is
+            told of the turn, and so can still learn what depends on the compass.
     """
 
     def __init__(
-        self, planes: int, motion: Motion, dilations: Sequence[int], width: int = 24
+        self,
+        planes: int,
+        motion: Motion,
+        dilations: Sequence[int],
+        width: int = 24,
+        turnable: bool = False,
     ) -> None:
         super().__init__()
-        self._motion = motion
+        self._turned = per_pose_and_action(motion, motion.actions).tolist()
         inputs = [planes + 2, *[width] * (len(dilations) - 1)]
         self.layers = nn.ModuleList(
             nn.Conv2d(channels, width, 3, padding=reach, dilation=reach)
@@ -54,6 +62,7 @@ class ContextNet(nn.Module):
         )
         # The first output is shared, so that all directions learn together what is true of a cell.
         self.last = nn.Conv2d(width, 1 + motion.poses * motion.actions, 1)
+        self.compass = nn.Parameter(torch.zeros(4, width, 1, 1)) if turnable else None
         nn.init.kaiming_normal_(next(self.layers.parameters()))
         self.forget()
 
@@ -62,15 +71,22 @@ class ContextNet(nn.Module):
         for weight in self.last.parameters():
             nn.init.zeros_(weight)
 
-    def forward(self, planes: Tensor) -> Tensor:
-        """The log factor of entering each cell by each pose and action, (B, O × A, H, W)."""
-        framed = walled_in(planes.to(self.last.weight))
+    def forward(self, planes: Tensor, turns: int = 0) -> Tensor:
+        """The log factor of entering each cell by each pose and action, (B, O × A, H, W).
+
+        It looks at the planes after so many quarter ``turns`` clockwise, and turns its answer back.
+        """
+        framed = walled_in(planes.to(self.last.weight)).rot90(-turns, (2, 3))
         nearness = 2 - wall_distances(framed[:, WALLS : WALLS + 1]) / 3
         hidden = torch.cat([framed, nearness], dim=1).contiguous(memory_format=torch.channels_last)
-        for depth, layer in enumerate(self.layers):
-            hidden = layer(hidden).relu_() + hidden if depth else layer(hidden).relu_()
+        first, *others = self.layers
+        hidden = first(hidden)
+        hidden = (hidden if self.compass is None else hidden + self.compass[turns]).relu_()
+        for layer in others:
+            hidden = layer(hidden).relu_() + hidden
         outputs = self.last(hidden)[:, :, 1:-1, 1:-1]
-        return outputs[:, :1] + outputs[:, 1:]
+        factors = outputs[:, :1] + outputs[:, 1:]
+        return factors[:, self._turned[turns]].rot90(turns, (2, 3)) if turns else factors
 
 
 def factors_of_leaving(log_factors: Tensor, motion: Motion) -> Tensor:

@@ -95,8 +95,9 @@ class Converged(Planner):
         context = options.get("context", self.context)
         if context is not None and context != self.context:
             dilations = _DILATIONS[checks.one_of("context", context, _DILATIONS)]
-            self.context, planes = context, self.shape[0] - (context == "taste")
-            self.context_net = ContextNet(planes, self._motion, dilations).to(self.log_sharpness)
+            self.context, is_taste = context, context == "taste"
+            net = ContextNet(self.shape[0] - is_taste, self._motion, dilations, turnable=is_taste)
+            self.context_net = net.to(self.log_sharpness)
 
     def parameters_to_fine_tune(self) -> list[nn.Parameter]:
         return [one for name, one in self.named_parameters() if not name.startswith("context_net")]
@@ -109,14 +110,14 @@ class Converged(Planner):
         found = goal.amax(dim=(2, 3), keepdim=True) > 0
         return torch.cat([maps[:, :GOAL], torch.where(found, goal, unseen), maps[:, GOAL + 1 :]], 1)
 
-    def context_factors(self, maps: Tensor) -> Tensor:
+    def context_factors(self, maps: Tensor, turns: int = 0) -> Tensor:
         """What multiplies the toll of each move out of each cell, (B, H, W, O, A)."""
         assert self.context_net is not None
         if self.context == "fog":  # What has been seen costs what it costs.
             return factors_of_leaving(self.context_net(maps) * maps[:, -1:], self._motion)
         # A taste does not depend on the goal, so a map's factors serve every query.
         without_goal = torch.cat([maps[:, :GOAL], maps[:, GOAL + 1 :]], dim=1)
-        return factors_of_leaving(self.context_net(without_goal), self._motion)
+        return factors_of_leaving(self.context_net(without_goal, turns), self._motion)
 
     def costs(self, maps: Tensor) -> Costs:
         """What it has learned that moves cost on some maps."""

@@ -61,32 +61,42 @@ def best_tree(
 ) -> Node:
     """The tree for rows of features (N, F), from the moments (N, 3) of what was seen at each.
 
-    It is grown twice: on all features, and on the ``likely`` ones alone, which are cheaper to name.
+    The ``likely`` features are cheaper to name. It is grown twice, on all features and on those
+    alone, since a greedy first split can hide a shorter tree.
     """
-    subsets = likely, np.arange(features.shape[1])
-    found = [_grow(features[:, one], one, moments, evidence, 0) for one in subsets if len(one)]
+    everything = np.arange(features.shape[1])
+    naming = np.where(
+        np.isin(everything, likely), math.log(len(likely) or 1), math.log(len(everything))
+    )
+    subsets = [one for one in (likely, everything) if len(one)]
+    found = [_grow(features[:, one], one, naming[one], moments, evidence, 0) for one in subsets]
     return max(found, key=lambda tree: tree.saving)
 
 
 def _grow(
-    features: np.ndarray, names: np.ndarray, moments: np.ndarray, evidence: Evidence, depth: int
+    features: np.ndarray,
+    names: np.ndarray,
+    naming: np.ndarray,
+    moments: np.ndarray,
+    evidence: Evidence,
+    depth: int,
 ) -> Node:
-    node, naming = moments.sum(axis=0), math.log(len(names))
+    node = moments.sum(axis=0)
     leaf = Node(node[1] / node[0])
     if depth == _DEEPEST or node[2] - node[1] * leaf.mean <= 1e-10 * node[2]:
         return leaf
     marked = features.T @ moments
     divides = (marked[:, 0] > 0) & (marked[:, 0] < node[0])
     savings = np.where(divides, evidence(node, marked), -np.inf)
-    best = int(savings.argmax())
+    best = int((savings - naming).argmax())
     # A split must pay for naming its feature, but its own splits may help it to.
-    if savings[best] < naming / 2:
+    if savings[best] < naming[best] / 2:
         return leaf
     sides = tuple(
-        _grow(features[side], names, moments[side], evidence, depth + 1)
+        _grow(features[side], names, naming, moments[side], evidence, depth + 1)
         for side in (features[:, best] == 0, features[:, best] != 0)
     )
-    saving = savings[best] - naming + sum(side.saving for side in sides)
+    saving = savings[best] - naming[best] + sum(side.saving for side in sides)
     return Node(leaf.mean, int(names[best]), sides, saving) if saving > 0 else leaf
 
 

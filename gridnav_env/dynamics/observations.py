@@ -8,7 +8,7 @@ import numpy as np
 from gridnav_env.dynamics.motion import State
 from gridnav_env.dynamics.sight import look
 from gridnav_env.grid import AGENT, GOAL, WALLS
-from gridnav_env.jit import inline, kernel
+from gridnav_env.jit import copy, fill, inline, kernel
 
 NO_FOG = np.zeros((0, 0), np.int8)
 
@@ -30,20 +30,18 @@ def observe(
         state: The agent's (pose, row, col).
         observation: Where to write.
     """
-    area, source, target = planes[0].size, planes.reshape(-1), observation.reshape(-1)
+    area, known = planes[0].size, seen.flat
     first_pose = len(planes) + 1 + (seen.size > 0)
-    # Slices whose indices start at 0 compile to block copies.
-    copy(source[: AGENT * area], target)
-    copy(source[AGENT * area :], target[(AGENT + 1) * area :])
-    _clear(target[AGENT * area : (AGENT + 1) * area])
-    _clear(target[first_pose * area :])
+    fill(observation, 0)
+    copy(planes[:AGENT], observation)
+    copy(planes[AGENT:], observation[AGENT + 1 :])
     if seen.size:
-        known, unseen = seen.reshape(-1), target[(first_pose - 1) * area :]
         for plane in range(first_pose - 1):
             if plane != AGENT and (plane != GOAL or hide_goal):
-                shown = target[plane * area :]
+                shown = observation[plane].flat
                 for cell in range(area):
                     shown[cell] &= known[cell]
+        unseen = observation[first_pose - 1].flat
         for cell in range(area):
             unseen[cell] = 1 - known[cell]
     observation[AGENT, state[1], state[2]] = 1
@@ -52,24 +50,15 @@ def observe(
 
 
 @inline
-def copy(source: np.ndarray, target: np.ndarray) -> None:
-    """``target[: len(source)] = source``, without numba's slow check for an overlap."""
-    for index in range(len(source)):
-        target[index] = source[index]
-
-
-@inline
-def _clear(target: np.ndarray) -> None:
-    for index in range(len(target)):
-        target[index] = 0
-
-
-@inline
 def observe_some(
-    world: tuple[np.ndarray, ...], hide_goal: bool, which: np.ndarray, observations: np.ndarray
+    maps: np.ndarray,
+    seen: np.ndarray,
+    episodes: np.ndarray,
+    hide_goal: bool,
+    which: np.ndarray,
+    observations: np.ndarray,
 ) -> None:
     """``observe`` for some indices into a batch's maps, seen cells and episodes."""
-    maps, seen, episodes = world
     for slot, index in enumerate(which):
         observe(maps[index], seen[index], hide_goal, episodes[index].state, observations[slot])
 
@@ -108,13 +97,12 @@ def take_apart(observations: np.ndarray, pose_planes: int) -> tuple[np.ndarray, 
     The agent is where its plane is highest, and its pose is the highest plane at that cell.
     """
     count, planes, rows, cols = observations.shape
-    first_pose, area = planes - pose_planes, rows * cols
+    first_pose = planes - pose_planes
     maps = np.empty((count, first_pose - 1, rows, cols), observations.dtype)
     states = np.zeros((count, 3), np.int64)
     for index in range(count):
-        source, target = observations[index].reshape(-1), maps[index].reshape(-1)
-        copy(source[: AGENT * area], target)
-        copy(source[(AGENT + 1) * area : first_pose * area], target[AGENT * area :])
+        copy(observations[index][:AGENT], maps[index])
+        copy(observations[index][AGENT + 1 : first_pose], maps[index][AGENT:])
         row, col = divmod(observations[index, AGENT].argmax(), cols)
         states[index, 1], states[index, 2] = row, col
         if pose_planes:

@@ -42,13 +42,19 @@ def distances(
 ) -> np.ndarray:
     """Dijkstra's algorithm backwards from the goal. Shape (O, H, W); inf beyond ``limit``."""
     goals = np.full(1, goal[0] * planes.shape[2] + goal[1])
-    return _distances(planes, rules, goals, weigh_terrain, limit)
+    return _distances(planes, rules, goals, weigh_terrain, limit, -1)
 
 
 @kernel
 def _distances(
-    planes: np.ndarray, rules: Record, goals: np.ndarray, weigh_terrain: bool, limit: float
+    planes: np.ndarray,
+    rules: Record,
+    goals: np.ndarray,
+    weigh_terrain: bool,
+    limit: float,
+    until: int,
 ) -> np.ndarray:
+    """It stops at the state ``until``, a flat index, and is right for all that are nearer."""
     walls = planes[WALLS]
     rows, cols = walls.shape
     distance = np.full((rules.poses, rows, cols), np.inf)
@@ -59,6 +65,8 @@ def _distances(
             count = push(heap, count, pose * walls.size + goal, 0.0)
     while count:
         index, count = pop(heap, count)
+        if index == until:
+            break
         line, col = divide(index, cols)
         pose, row = divide(line, rows)
         weight = ground(planes, rules, row, col) if weigh_terrain else 1.0
@@ -93,7 +101,7 @@ def _solve(maps: np.ndarray, rules: Record) -> tuple[np.ndarray, np.ndarray]:
     optimal = np.zeros((count, rules.poses, rows, cols, rules.actions), np.bool_)
     for index in range(count):
         walls, copy, marks = maps[index, WALLS], distance[index], optimal[index]
-        field = _distances(maps[index], rules, np.flatnonzero(maps[index, GOAL]), False, np.inf)
+        field = _distances(maps[index], rules, np.flatnonzero(maps[index, GOAL]), False, np.inf, -1)
         for pose, row, col in np.ndindex(*field.shape):
             copy[pose, row, col] = field[pose, row, col]
             if field[pose, row, col] < np.inf:
@@ -106,7 +114,12 @@ def _solve(maps: np.ndarray, rules: Record) -> tuple[np.ndarray, np.ndarray]:
 @kernel
 def shortest(planes: np.ndarray, rules: Record, start: State, goal: Cell) -> tuple[float, int]:
     """The length and the number of steps of one task's shortest path; (inf, 0) if it has none."""
-    distance = distances(planes, rules, goal, False, np.inf)
+    _, rows, cols = planes.shape
+    goals, until = (
+        np.full(1, goal[0] * cols + goal[1]),
+        (start[0] * rows + start[1]) * cols + start[2],
+    )
+    distance = _distances(planes, rules, goals, False, np.inf, until)
     state, steps = start, 0
     while 0 < distance[state] < np.inf:
         action = 0

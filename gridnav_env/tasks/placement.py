@@ -5,9 +5,11 @@ import numpy as np
 from gridnav_env.dynamics.episodes import as_cell, begin
 from gridnav_env.dynamics.rules import blocked, dearest_route
 from gridnav_env.grid import GOAL, OFFSETS, TERRAIN, WALLS, Cell
-from gridnav_env.jit import inline, kernel
+from gridnav_env.jit import divide, fill, inline, kernel
 from gridnav_env.randomness import Record, below
 from gridnav_env.solvers.expert import TIE, distances
+
+Workspace = tuple[np.ndarray, np.ndarray]
 
 _TRIES = 32
 # The compass direction by the signs of a (row, col) offset, and the turns to try from it.
@@ -16,6 +18,12 @@ _TURNS = np.array([0, 1, 7, 2, 6, 3, 5, 4])
 
 
 @kernel
+def new_workspace(rows: int, cols: int) -> Workspace:
+    """Room for ``place`` to work in."""
+    return np.empty((rows, cols), np.bool_), np.empty((rows * cols, 2), np.int16)
+
+
+@inline
 def place(
     planes: np.ndarray,
     episode: Record,
@@ -23,16 +31,19 @@ def place(
     goals: np.ndarray,
     start: Cell,
     max_distance: float,
+    connected: bool,
+    workspace: Workspace,
 ) -> bool:
     """Begins an episode on a map, or returns False if this try found no task.
 
     The goal is uniform over the free cells in ``goals``. The start, unless it is given, is
-    uniform over the cells that qualify for that goal. Its pose is uniform too.
+    uniform over the cells that qualify for that goal. Its pose is uniform too. If the floor is
+    known to be ``connected``, no route need be sought.
     """
     walls = planes[WALLS]
     rows, cols = walls.shape
     for _ in range(_TRIES):
-        goal = divmod(goals[below(episode, len(goals))], cols)
+        goal = divide(goals[below(episode, len(goals))], cols)
         if not walls[goal]:
             break
     else:
@@ -44,11 +55,14 @@ def place(
             break
 
     pose = below(episode, rules.poses) if rules.poses > 1 else 0
+    qualifies, trail = workspace
     if max_distance < np.inf or len(planes) > TERRAIN:
-        qualifies = _within_reach(planes, rules, goal, pose, max_distance)
+        _mark_within_reach(planes, rules, goal, pose, max_distance, qualifies)
+    elif connected and not walls[start] and start != goal:
+        qualifies[start] = True
     else:
-        qualifies = np.zeros(walls.shape, np.bool_)
-        _search(walls, rules, goal, start, qualifies, np.empty((walls.size, 2), np.int16))
+        fill(qualifies, False)
+        _search(walls, rules, goal, start, qualifies, trail)
     qualifies[goal] = False
     if not qualifies[start]:
         cell = -1 if given else _pick(qualifies.reshape(-1), episode)
@@ -77,17 +91,21 @@ def _pick(marks: np.ndarray, rng: Record) -> int:
 
 
 @kernel
-def _within_reach(
-    planes: np.ndarray, rules: Record, goal: Cell, pose: int, max_distance: float
-) -> np.ndarray:
-    """The cells that are near enough, and whose cheapest route pays better than a crash."""
-    qualifies = np.ones(planes.shape[1:], np.bool_)
+def _mark_within_reach(
+    planes: np.ndarray,
+    rules: Record,
+    goal: Cell,
+    pose: int,
+    max_distance: float,
+    qualifies: np.ndarray,
+) -> None:
+    """Marks the cells that are near enough, and whose cheapest route pays better than a crash."""
+    fill(qualifies, True)
     if max_distance < np.inf:
         _keep_finite(qualifies, distances(planes, rules, goal, False, max_distance + TIE)[pose])
     if len(planes) > TERRAIN:
         budget = dearest_route(rules) - TIE
         _keep_finite(qualifies, distances(planes, rules, goal, True, budget)[pose])
-    return qualifies
 
 
 @inline

@@ -8,21 +8,21 @@ import numpy as np
 from numba.extending import register_jitable
 
 from gridnav_env.dynamics.episodes import EPISODE
-from gridnav_env.dynamics.observations import copy
 from gridnav_env.grid import GOAL, TERRAIN, WALLS
-from gridnav_env.jit import Kernel, inline, kernel
+from gridnav_env.jit import Kernel, copy, fill, inline, kernel
 from gridnav_env.layouts import LAYOUTS, draw_terrain
 from gridnav_env.randomness import INCREMENT, RNG, Record, below, mix, scramble
 from gridnav_env.settings import Settings
 from gridnav_env.solvers.expert import TIE, distances
 from gridnav_env.tasks.collections import members
-from gridnav_env.tasks.placement import joined, place
+from gridnav_env.tasks.placement import joined, new_workspace, place
 from gridnav_env.tasks.splits import SPLITS, fingerprint, share_of
 
 _ORDER = np.dtype(
     [
         ("generate", np.bool_),
         ("density", np.float64),
+        ("connected", np.bool_),  # Whether every free cell is sure to be joined to every other.
         ("lots", np.int64, 2),  # The range of fingerprints, modulo 100, that the split owns.
         ("start", np.int64, 2),  # Negative unless given.
         ("goal", np.int64, 2),
@@ -39,8 +39,9 @@ _TRIES_A_MAP = 64
 """On one of a pool. A small map among large ones needs many, and must not come up less often."""
 
 
-def _order(**fields: Any) -> Record:
-    return np.array([tuple(fields[name] for name in _ORDER.names or ())], _ORDER)[0]
+def _order(**fields: Any) -> np.ndarray:
+    """An array of one, which numba is handed far faster than a record."""
+    return np.array([tuple(fields[name] for name in _ORDER.names or ())], _ORDER)
 
 
 class TaskSource:
@@ -54,7 +55,7 @@ class TaskSource:
     """
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        self.settings, self._rules = settings, np.array([settings.rules])
         self.blank = np.zeros(settings.map_shape, np.int8)
         self.blank[WALLS] = settings.floor_plan
         layout = LAYOUTS[settings.layout]
@@ -68,9 +69,11 @@ class TaskSource:
         elif settings.terrain and settings.has_one_map:  # A fixed map keeps its ground too.
             draw_terrain(self.blank, np.zeros(1, RNG)[0])
         self.pool = _pool(settings)
+        has_fixed_end = bool(settings.start or settings.goal)  # Clearing one can leave an island.
         self._order = _order(
             generate=settings.map is None and not len(self.pool),
             density=density,
+            connected=density in layout.connected_at and settings.map is None and not has_fixed_end,
             lots=SPLITS[settings.split] if self.split_by_walls else _ALL_LOTS,
             start=settings.start or -1,
             goal=settings.goal or -1,
@@ -83,7 +86,7 @@ class TaskSource:
         self.goals = self._possible_goals(floor)
 
     def _possible_goals(self, floor: np.ndarray | None) -> np.ndarray:
-        settings, reach = self.settings, self._order["max_distance"] + TIE
+        settings, reach = self.settings, self._order["max_distance"][0] + TIE
         if settings.goal is not None:
             if (
                 settings.start is not None
@@ -109,7 +112,7 @@ class TaskSource:
 
     def draw(self, maps: np.ndarray, episodes: np.ndarray, which: np.ndarray) -> None:
         """Begins the next task, in place, for each episode that ``which`` (B,) marks."""
-        arguments = self.settings.rules, self._order, self.goals, self.pool, which
+        arguments = self._rules, self._order, self.goals, self.pool, which
         if not _drawer(self._layout)(maps, episodes, *arguments):
             raise self._no_task()
 
@@ -169,9 +172,11 @@ def _survey(layout: Kernel, size: tuple[int, int], density: float) -> tuple[bool
     maps, episodes = np.zeros((count, *room.map_shape), np.int8), np.zeros(count, EPISODE)
     episodes["seed"] = np.arange(count)
     anywhere = {"lots": _ALL_LOTS, "start": -1, "goal": -1, "max_distance": np.inf}
-    order = _order(generate=True, density=density, attempts=1, first_level=-1, **anywhere)
+    order = _order(
+        generate=True, density=density, connected=False, attempts=1, first_level=-1, **anywhere
+    )
     goals, everyone = np.flatnonzero(interior), np.ones(count, bool)
-    _drawer(layout)(maps, episodes, room.rules, order, goals, maps[:0], everyone)
+    _drawer(layout)(maps, episodes, np.array([room.rules]), order, goals, maps[:0], everyone)
     prints = [fingerprint(walls) for walls in maps[:, WALLS]]
     reached = all(any(low <= one % 100 < high for one in prints) for low, high in SPLITS.values())
     if reached or len(set(prints)) >= max(4, count // 4):
@@ -187,17 +192,18 @@ def _drawer(layout: Kernel) -> Kernel:
     def draw(
         maps: np.ndarray,
         episodes: np.ndarray,
-        rules: Record,
-        order: Record,
+        boxed_rules: np.ndarray,
+        boxed_order: np.ndarray,
         goals: np.ndarray,
         pool: np.ndarray,
         which: np.ndarray,
     ) -> bool:
-        complete = True
+        rules, order = boxed_rules[0], boxed_order[0]
+        complete, workspace = True, new_workspace(maps.shape[2], maps.shape[3])
         for index in range(len(episodes)):
-            episode, task, walls = episodes[index], maps[index], maps[index, WALLS]
             if not which[index]:
                 continue
+            episode, task, walls = episodes[index], maps[index], maps[index, WALLS]
             episode.seed += INCREMENT
             episode.stream = mix(episode.seed)
             start = order.start[0], order.start[1]
@@ -206,7 +212,7 @@ def _drawer(layout: Kernel) -> Kernel:
                     if attempt % _TRIES_A_MAP == 0:
                         dealt = order.first_level >= 0 and attempt == 0
                         level = order.first_level + index if dealt else below(episode, len(pool))
-                        copy(pool[level % len(pool)].reshape(-1), task.reshape(-1))
+                        copy(pool[level % len(pool)], task)
                 elif order.generate:
                     _clear(walls)
                     if order.density > 0:
@@ -215,7 +221,16 @@ def _drawer(layout: Kernel) -> Kernel:
                         continue
                     if len(task) > TERRAIN:
                         draw_terrain(task, episode)
-                if place(task, episode, rules, goals, start, order.max_distance):
+                if place(
+                    task,
+                    episode,
+                    rules,
+                    goals,
+                    start,
+                    order.max_distance,
+                    order.connected,
+                    workspace,
+                ):
                     break
             else:
                 complete = False
@@ -231,9 +246,7 @@ def _drawer(layout: Kernel) -> Kernel:
 def _clear(walls: np.ndarray) -> None:
     """Leaves an empty room with its border."""
     rows, cols = walls.shape
-    flat = walls.reshape(-1)
-    for cell in range(len(flat)):
-        flat[cell] = 0
+    fill(walls, 0)
     for col in range(cols):
         walls[0, col] = walls[rows - 1, col] = 1
     for row in range(rows):

@@ -21,11 +21,15 @@ def fingerprint(walls: np.ndarray) -> int:
     """
     rows, cols = walls.shape
     total = np.uint64(0)
-    for row in range(rows):
-        line = np.uint64(0)
-        for col in range(cols):
-            line += np.uint64(walls[row, col]) * _LINE_KEYS[min(col, cols - 1 - col)]
-        total += line * _LINE_KEYS[min(row, rows - 1 - row)]
+    for row in range((rows + 1) // 2):
+        top, bottom, line = walls[row], walls[rows - 1 - row], np.uint64(0)
+        for col in range((cols + 1) // 2):
+            mirror = np.uint32(cols - 1 - col)
+            count = top[col] + top[mirror] + bottom[col] + bottom[mirror]
+            # A cell on a middle line is its own mirror image, and was counted twice.
+            count >>= (2 * row + 1 == rows) + (2 * col + 1 == cols)
+            line += np.uint64(count) * _LINE_KEYS[col]
+        total += line * _LINE_KEYS[row]
     return int(np.int64(mix(total) >> np.uint64(1)))
 
 

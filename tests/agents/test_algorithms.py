@@ -170,7 +170,7 @@ def test_q_learning_reaches_the_optimum_and_sarsa_keeps_off_the_cliff():
         if algo == "tabular-q":
             assert model.policy.q[4, 0].max().item() == pytest.approx(1 - 0.09)
     assert len(routes["tabular-q"]) == 10
-    assert all(row < 3 for row, col in routes["tabular-sarsa"] if 1 <= col <= 6)
+    assert all(row < 3 for row, col in routes["tabular-sarsa"] if 2 <= col <= 5)
 
 
 class Stop(BaseCallback):

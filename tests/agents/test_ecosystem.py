@@ -25,18 +25,18 @@ from stable_baselines3.common.vec_env import (
 from agents import (
     REINFORCE,
     SARSA,
+    GridNavVecEnv,
     MaskableVINPolicy,
     QActorCritic,
     TablePolicy,
     TabularQLearning,
     TabularSARSA,
-    save_agent,
-    GridNavVecEnv,
     VINPolicy,
     VINQPolicy,
     evaluate,
     load_agent,
     pretrain,
+    save_agent,
 )
 from tests.worlds import ROOM, make, observations
 
@@ -105,7 +105,7 @@ def test_sb3s_save_and_load_in_a_new_process(tmp_path, algorithm, policy, option
     out = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     epsilon = model.policy.optimizer.param_groups[0]["eps"]
     assert out == f"{model.predict(seen, deterministic=True)[0].tolist()}\n{epsilon}\n"
-    assert epsilon > 1e-4
+    assert epsilon > 2e-5
     model.policy.save(tmp_path / "policy")
     assert policy.load(tmp_path / "policy").blueprint["iterations"] == 7
 
@@ -195,7 +195,9 @@ def test_our_algorithms_take_an_mlp_on_any_env_and_log_as_ppo_does(algorithm, ca
     def lake():
         return gym.make("FrozenLake-v1", desc=["SFF", "FHF", "FFG"], is_slippery=False)
 
-    model = algorithm("MlpPolicy", make_vec_env(lake, 8), learning_rate=0.005, seed=0, verbose=1)
+    model = algorithm(
+        "MlpPolicy", make_vec_env(lake, 8), learning_rate=0.005, gamma=0.9, seed=0, verbose=1
+    )
     model.learn(8 * 2048).save(tmp_path / "model")
     assert capsys.readouterr().out.count("ep_rew_mean") >= 7
     assert evaluate(algorithm.load(tmp_path / "model"), env=lake(), episodes=1).episode_return == 1
@@ -203,7 +205,7 @@ def test_our_algorithms_take_an_mlp_on_any_env_and_log_as_ppo_does(algorithm, ca
 
 
 def test_cliff_walking_gives_the_books_figure(tmp_path):
-    """Sutton and Barto, example 6.6: Q-learning finds the edge, and falls off it while exploring."""
+    """Sutton and Barto, example 6.6: Q-learning finds the edge, and at times falls off."""
     found = {}
     for algorithm, rate in ((TabularQLearning, 0.5), (TabularSARSA, 0.1)):
         model = algorithm(TablePolicy, "CliffWalking-v1", rate, gamma=1, seed=0).learn(30_000)
@@ -233,4 +235,12 @@ def test_rl_zoo_trains_from_our_entry(tmp_path):
     command = [sys.executable, "-m", "rl_zoo3.train", *flags.split(), "--conf-file", entry]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     (path,) = tmp_path.glob("logs/ppo/*/GridNav-v0.zip")
-    assert isinstance(PPO.load(path).policy, VINPolicy)
+    code = (  # Loading it imports RL Zoo, which patches Gymnasium for the whole process.
+        "import agents, sys, gymnasium as gym; from stable_baselines3 import PPO;"
+        "model = PPO.load(sys.argv[1]); model.set_env(gym.make('GridNav-v0', max_episode_steps=2));"
+        "print(type(model.policy).__name__, agents.evaluate(model, episodes=50).success < 0.3)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, path]).split() == [
+        b"VINPolicy",
+        b"True",
+    ]

@@ -128,11 +128,10 @@ def test_demonstrations_format_1():
 def test_run_format_1_resumes(tmp_path):
     folder = shutil.copytree(FIXTURES / "run-1", tmp_path / "run")
     assert train(read_config(folder), folder, resume=True).scores.success > 0.95
-    assert (
-        (folder / "metrics.csv")
-        .read_text()
-        .startswith((FIXTURES / "run-1/metrics.csv").read_text())
+    before, after = (
+        (one / "metrics.csv").read_text().splitlines() for one in (FIXTURES / "run-1", folder)
     )
+    assert len(after) > len(before) and all(map(str.startswith, after, before))
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def test_plan(gridnav, tmp_path):
     assert json.loads(out) == {
         "path": path,
         "length": pytest.approx(2 + 2 * 2**0.5),
-        "waypoints": [[0, 0], [1, 3], [2, 4]],
+        "waypoints": [[0, 0], [0, 2], [2, 4]],
     }
     assert (
         gridnav("plan", "a.txt", "--goal", 0, 2)[1]
@@ -109,7 +109,7 @@ def test_plan_in_metres_with_a_radius(gridnav, tmp_path):
         ("plan a.txt --goal 9 0", "goal (9, 0) is outside the map"),
         ("plan a.txt --goal 0.5 0", "add --world"),
         ("plan a.txt --goal nan 0", "goal must be a number"),
-        ("plan a.txt --world", "needs a ROS map"),
+        ("plan a.txt --world", "need a ROS map"),
         ("plan a.txt --radius -1", "radius must be"),
         ("plan a.txt --moves 4 --agent vin", "learned with moves=8"),
         ("plan a.txt --out a.svg", "'.gif', '.png'"),

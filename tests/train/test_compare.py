@@ -163,7 +163,8 @@ def test_a_users_own_method_runs_beside_ours_with_its_curves(tmp_path):
     text = (
         "imports = ['my_method']\nseeds = 2\nmetrics = ['success', 'seen_success']\n[variants.a]\n"
     )
-    text += "planner = 'mine'\nlayout = 'dots'\nsize = 9\nmaps = 10\nimitation_steps = 100\nsteps = 12000"
+    text += "planner = 'mine'\nlayout = 'dots'\nsize = 9\nmaps = 10\n"
+    text += "imitation_steps = 100\nsteps = 12000"
     module = write(tmp_path / "my_method.py", OWN)
     with patch.dict(PLANNERS), patch.dict(LAYOUTS):
         experiment = load_experiment(str(write(tmp_path / "a.toml", text)))
