@@ -51,6 +51,14 @@ def races() -> Iterator[Race]:
     ours, theirs = stepping(gym.make("GridNav-v0"), 50_000), stepping(gym.make(MINIGRID), 10_000)
     yield race("`gym.make`, a step", ours, "Minigrid Empty-16x16", theirs, (50_000, 10_000))
 
+    clear, foggy = (
+        stepping(
+            gym.make("GridNav-v0", size=31, layout="rooms", on_collision="stay", **fog), 50_000
+        )
+        for fog in ({}, {"view_radius": 4})
+    )
+    yield race("a step under fog, rooms at 31", foggy, "no fog", clear, (50_000, 50_000))
+
     pool = envpool.make_gymnasium("MiniGrid-FourRooms-v0", num_envs=256)
     ours = stepping_together(gym.make_vec("GridNav-v0", 256), 8, 2000)
     theirs = stepping_together(pool, pool.action_space.n, 200)

@@ -1,4 +1,4 @@
-"""The torch definitions on a GPU against the CPU kernels: ``python -m benchmarks.gpu``."""
+"""A policy on a GPU against one on the CPU: ``python -m benchmarks.gpu``."""
 
 import gymnasium as gym
 import torch
@@ -18,10 +18,10 @@ if __name__ == "__main__":
         ("converged", 64),
     ):
         env, options = gym.make("GridNav-v0", size=size), {"planner": planner}
-        models = [PPO(VINPolicy, env, policy_kwargs=options, device=on) for on in ("auto", "cuda")]
-        auto, cuda = (differentiating(model.policy, size, 5) for model in models)
+        models = [PPO(VINPolicy, env, policy_kwargs=options, device=on) for on in ("cpu", "cuda")]
+        cpu, cuda = (differentiating(model.policy, size, 5) for model in models)
         name = f"{planner}, forward and backward, 128 maps of {size}×{size}"
-        print(race(name, auto, "cuda", cuda, (5, 5)), flush=True)
+        print(race(name, cpu, "cuda", cuda, (5, 5)), flush=True)
         if size == 16:
-            auto, cuda = (lambda model=model: model.learn(2048) for model in models)
-            print(race(f"{planner}, `PPO.learn`, a step", auto, "cuda", cuda, (2048, 2048), 1))
+            cpu, cuda = (lambda model=model: model.learn(2048) for model in models)
+            print(race(f"{planner}, `PPO.learn`, a step", cpu, "cuda", cuda, (2048, 2048), 1))

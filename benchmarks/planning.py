@@ -14,6 +14,7 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from agents import VINPolicy, evaluate, load_agent, plan_route
+from agents.layers import distance_map
 from benchmarks.plain import PlainPolicy
 from benchmarks.timing import Race, Work, race
 from gridnav_env.grid import LENGTHS, OFFSETS, Cell, locate
@@ -65,21 +66,44 @@ class SeedsInTurn(gym.Wrapper):
         return self.env.reset(seed=self.resets - 1)
 
 
-def scipy_route(walls: np.ndarray, start: Cell, goal: Cell) -> float:
+def scipy_distances(costs: np.ndarray, goal: Cell) -> np.ndarray:
     """Builds the graph with array operations, and runs scipy's Dijkstra on it."""
-    (rows, cols), free = walls.shape, np.pad(~walls, 1)
+    (rows, cols), free = costs.shape, np.pad(costs < np.inf, 1)
 
     def shifted(row: int, col: int) -> np.ndarray:
         return free[1 + row : 1 + row + rows, 1 + col : 1 + col + cols]
 
-    open_ = [~walls & shifted(r, c) & shifted(r, 0) & shifted(0, c) for r, c in OFFSETS]
+    open_ = [shifted(0, 0) & shifted(r, c) & shifted(r, 0) & shifted(0, c) for r, c in OFFSETS]
     edges = np.stack(open_, axis=-1).reshape(-1, 8)
     cell, move = edges.nonzero()
     starts = np.concatenate([[0], edges.sum(axis=1).cumsum()])
     graph = csr_matrix(
-        (LENGTHS[move], cell + (OFFSETS @ (cols, 1))[move], starts), (walls.size,) * 2
+        (LENGTHS[move] * costs.ravel()[cell], cell + (OFFSETS @ (cols, 1))[move], starts),
+        (costs.size,) * 2,
     )
-    return dijkstra(graph, indices=goal[0] * cols + goal[1])[start[0] * cols + start[1]]
+    return dijkstra(graph, indices=goal[0] * cols + goal[1]).reshape(rows, cols)
+
+
+def scipy_route(walls: np.ndarray, start: Cell, goal: Cell) -> float:
+    return scipy_distances(np.where(walls, np.inf, 1.0), goal)[start]
+
+
+def layer_race() -> Race:
+    costs, goal = (
+        (0.1 + torch.rand(64, 30, 40)).requires_grad_(),
+        torch.zeros(64, 30, 40, dtype=torch.bool),
+    )
+    goal[:, 3, 4], arrays, threads = True, costs.detach().numpy(), torch.get_num_threads()
+    assert np.allclose(distance_map(costs, goal)[0].detach(), scipy_distances(arrays[0], (3, 4)))
+    torch.set_num_threads(1)
+    result = race(
+        "`distance_map` forward and backward, 64 maps of 30×40, one thread",
+        lambda: distance_map(costs, goal)[:, -1, -1].sum().backward(),
+        "scipy's Dijkstra, forward",
+        lambda: [scipy_distances(one, (3, 4)) for one in arrays],
+    )
+    torch.set_num_threads(threads)
+    return result
 
 
 def task_of(size: int, layout: str) -> tuple[np.ndarray, Cell, Cell]:
@@ -89,6 +113,7 @@ def task_of(size: int, layout: str) -> tuple[np.ndarray, Cell, Cell]:
 
 
 def races() -> Iterator[Race]:
+    yield layer_race()
     for size in (16, 28):
         ours = differentiating(model_of(VINPolicy, size).policy, size, 20)
         theirs = differentiating(model_of(PlainPolicy, size).policy, size, 2)

@@ -3,12 +3,13 @@
 It takes MovingAI ``.scen`` files and ROS ``.yaml`` maps.
 """
 
+import itertools
 import sys
 from pathlib import Path
 
 import numpy as np
 
-from agents import load_agent, plan_route
+from agents import Navigator, Route, load_agent
 from agents.agent import Agent
 from gridnav_env.grid import compose, locate
 from gridnav_env.maps import read_map
@@ -46,24 +47,43 @@ def drawn_tasks(path: Path) -> list[Task]:
     return tasks
 
 
+def legs_are_sound(route: Route, walls: np.ndarray) -> bool:
+    """Whether the legs touch no wall's square, and none is longer than the cells that it replaces."""
+    at = [route.path.index(corner) for corner in route.corners]
+    for first, last in itertools.pairwise(at):
+        cells = route.cells[first : last + 1]
+        way, low, high = (
+            cells[-1] - cells[0],
+            cells[[0, -1]].min(axis=0),
+            cells[[0, -1]].max(axis=0),
+        )
+        near = np.argwhere(walls[low[0] : high[0] + 1, low[1] : high[1] + 1]) + low - cells[0]
+        touched = 2 * np.abs(near @ (way[1], -way[0])) <= np.abs(way).sum()
+        if touched.any() or np.hypot(*way) > np.hypot(*np.diff(cells, axis=0).T).sum() + 1e-9:
+            return False
+    return True
+
+
 def report(agent: Agent, path: Path) -> str:
     tasks = scenario_tasks(path) if path.suffix == ".scen" else drawn_tasks(path)
     exact = np.array([exact_length(task) for task in tasks])
-    walked = np.array(
-        [plan_route(task.walls, task.start, task.goal, agent).length for task in tasks]
-    )
+    navigator = Navigator(tasks[0].walls, agent)
+    routes = [navigator.route(task.start, task.goal) for task in tasks]
+    walked = np.array([route.length for route in routes])
+    sound = sum(legs_are_sound(route, tasks[0].walls) for route in routes)
+    corners = np.mean([len(route.waypoints) for route in routes])
     disagreement = np.abs(exact / [task.length for task in tasks] - 1).max()
     return (
         f"| {path.name} | {'×'.join(map(str, tasks[0].walls.shape))} | {exact.max():.0f} | "
-        f"{len(walked)} of {TASKS} | {(walked / exact - 1).max():z.4%} | {disagreement:.0e} |"
+        f"{len(walked)} of {TASKS} | {(walked / exact - 1).max():z.4%} | {disagreement:.0e} | "
+        f"{corners:.0f} | {sound} |"
     )
 
 
 if __name__ == "__main__":
     print(
-        "| map | size | longest | solved | worst excess | solver against file |\n"
-        + "| --- " * 6
-        + "|"
+        "| map | size | longest | solved | worst excess | solver against file | waypoints | "
+        "with sound legs |\n" + "| --- " * 8 + "|"
     )
     for name in sys.argv[1:]:
         print(report(load_agent("converged"), Path(name)), flush=True)

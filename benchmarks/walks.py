@@ -1,7 +1,8 @@
 """Costs learned from tracked people: ``python -m benchmarks.walks FOLDER [TRIAL...]``.
 
-A trial from 0 to 4 holds out that fifth of each photo's routes. Any other holds out the photos whose
-names begin with it. The score is ``route_distance``, as a share of a straight line's.
+A trial from 0 to 4 holds out that fifth of each photo's routes. Any other holds out the photos
+whose names begin with it.
+The score is ``route_distance``, as a share of a straight line's.
 """
 
 import sys

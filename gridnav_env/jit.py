@@ -66,7 +66,7 @@ def kernel(function: Kernel, calls: Sequence[Kernel] = (), **options: Any) -> Ke
 
 
 def inline(function: Kernel) -> Kernel:
-    """Compiles an inner-loop helper. It counts no references, so it cannot allocate."""
+    """Compiles an inner-loop helper. It counts no references, so it can make or return no array."""
     return kernel(function, forceinline=True, _nrt=False)
 
 

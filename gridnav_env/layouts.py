@@ -99,7 +99,12 @@ def _carve_maze(walls: np.ndarray, rng: Record) -> None:
             top, left = 2 * row + 1 + (row >= thick_row), 2 * col + 1 + (col >= thick_col)
             unvisited[junction], places[junction], walls[top, left] = 1, top * cols + left, 0
     here = np.uint32((below(rng, high) + 1) * span + below(rng, wide) + 1)
-    neighbours, steps, cells, depth = (-span, 1, span, -1), (-cols, 1, cols, -1), walls.flat, 0
+    neighbours, steps, cells, depth = (
+        (-span, 1, span, -1),
+        (-cols, 1, cols, -1),
+        walls.reshape(-1),
+        0,
+    )
     for _ in range(high * wide - 1):
         unvisited[here] = 0
         while True:

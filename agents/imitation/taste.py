@@ -18,7 +18,7 @@ from gridnav_env.simulator import Simulator, Tasks
 from gridnav_env.solvers.expert import TIE, shortest_all
 
 _DETOURING_SHARE = 0.02
-_BATCH_CELLS, _SAMPLE = 16 * 24 * 24, 300
+_BATCH_CELLS, _SAMPLE = 32 * 24 * 24, 300
 _MARGIN = 0.1
 """At first. It fades, since among equally good routes it would only distort the costs."""
 _WEIGHT_DECAY = 5e-5
@@ -79,7 +79,7 @@ class _Episodes:
             among & ~np.isnan(self.walked) & (self.starts[:, 1:] != goals).any(1)
         )
         chosen = chosen[:: len(chosen) // self.settings.how_many(2**22, _SAMPLE, least=4) + 1]
-        size = self.settings.how_many(_BATCH_CELLS * 4, 64)
+        size = self.settings.how_many(_BATCH_CELLS * 2, 64)
         return [chosen[first : first + size] for first in range(0, len(chosen), size)]
 
     def simulator(self, chosen: np.ndarray) -> Simulator:
@@ -110,7 +110,7 @@ def shows_taste(data: Demonstrations, settings: Settings) -> bool:
 class TasteObjective:
     """Teaches a converged planner's context net, from whole routes."""
 
-    rate = 0.004
+    rate = 0.008
 
     def __init__(
         self, planner: Converged, settings: Settings, data: Demonstrations, seed: int

@@ -113,6 +113,20 @@ def any_nonzero(_typing: Any, vector: Any) -> Any:
     return types.boolean(_LANES), emit
 
 
+@intrinsic
+def lane_sum(_typing: Any, vector: Any) -> Any:
+    """The sum of the lanes, in pairs."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        (total,), index = arguments, ir.IntType(32)
+        for shift in (8, 4, 2, 1):
+            partners = ir.VectorType(index, WIDTH)([lane ^ shift for lane in range(WIDTH)])
+            total = builder.fadd(total, builder.shuffle_vector(total, total, partners))
+        return builder.extract_element(total, index(0))
+
+    return types.float32(_LANES), emit
+
+
 @kernel
 def aligned_zeros(rows: int, length: int) -> np.ndarray:
     """A float32 array whose rows begin on cache lines, if ``length`` is a multiple of WIDTH."""
@@ -127,5 +141,5 @@ def try_out() -> None:
     line = aligned_zeros(1, WIDTH)[0]
     seven = multiply_add(spread(2), 3, if_equal(load(line, 0), 0, 1, 0))
     store(line, 0, if_greater(seven, 0, seven, 0))
-    if not any_nonzero(seven) or line[0] != 7 or line[-1] != 7:
+    if not any_nonzero(seven) or line[0] != 7 or lane_sum(load(line, 0)) != 7 * WIDTH:
         raise ArithmeticError("the vector operations are wrong")

@@ -54,9 +54,13 @@ def add_gradient(forward: Any, backward: Function, definition: Function) -> None
     def save(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         notes = output[1:] if isinstance(output, tuple) else ()
         ctx.notes, ctx.numbers = len(notes), [one for one in inputs if not isinstance(one, Tensor)]
+        ctx.mark_non_differentiable(*notes)
+        ctx.set_materialize_grads(False)  # Or each note would get a gradient of zeros.
         ctx.save_for_backward(*notes, *(one for one in inputs if isinstance(one, Tensor)))
 
-    def differentiate(ctx: Any, gradient: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
+    def differentiate(ctx: Any, gradient: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
+        if gradient is None:
+            return (None,) * len(ctx.needs_input_grad)
         saved = *ctx.saved_tensors, *ctx.numbers
         arguments = saved[ctx.notes :]
         if torch.is_grad_enabled():

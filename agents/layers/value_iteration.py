@@ -4,13 +4,14 @@ import functools
 import math
 import warnings
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
-from agents.layers.operators import add_gradient, operator
+from agents.layers.operators import add_gradient, is_traced, operator
 from agents.layers.threads import share_out, threads_for
 from gridnav_env import checks
 
@@ -19,6 +20,8 @@ _SECONDS_A_TAP = 1e-11
 """What the kernel takes for one weight at one cell in one step. It only guides choices."""
 _GPU_SECONDS_A_STEP = 6e-5
 """On a GPU a step takes about as long as launching its kernels, whatever the batch."""
+_KEPT_VALUES = 2**22
+"""Up to this many, every step's values are kept for the backward pass, and not made again."""
 _LONGEST_CALL = 0.5
 """Seconds. Python sees Ctrl-C only between two calls of a kernel."""
 
@@ -71,7 +74,9 @@ def q_values(
         # An error compounds over K steps, so half precision will not do.
         with torch.autocast(reward.device.type, enabled=False):
             return definition(*inputs, states, iterations)
-    return _value_iteration(*inputs, states, iterations)
+    keep = torch.is_grad_enabled() and reward.is_cpu and not is_traced()
+    keep = keep and (iterations + 1) * reward[:, 0].numel() * value_kernels.shape[1] <= _KEPT_VALUES
+    return _value_iteration(*inputs, states, iterations, keep)[0]
 
 
 def definition(
@@ -147,11 +152,19 @@ def _inputs(
     return (reward, weights, states, order, bounds), _SECONDS_A_TAP * on_value.size * rows * cols
 
 
+def _shapes(reward: Any, on_value: Any, states: Any, iterations: int, keep: bool) -> list[tuple]:
+    """Of Q at the states, and of every step's V as the kernel lays it out."""
+    (count, _, rows, cols), (channels, poses), history = reward.shape, on_value.shape[:2], (0,) * 4
+    if keep and (kernels := _load_kernels()):
+        margin, body = kernels.layout.py_func(rows, cols)
+        history = count, iterations + 1, poses, body + 2 * margin
+    return [(states.shape[0], channels // poses), history]
+
+
 @operator(
-    "(Tensor reward, Tensor on_reward, Tensor on_value, Tensor states, int iterations) -> Tensor",
-    lambda reward, _, on_value, states, __: reward.new_empty(
-        states.shape[0], on_value.shape[0] // on_value.shape[1]
-    ),
+    "(Tensor reward, Tensor on_reward, Tensor on_value, Tensor states, int iterations, bool keep) "
+    "-> (Tensor, Tensor)",
+    lambda reward, _, *rest: tuple(map(reward.new_empty, _shapes(reward, *rest))),
 )
 def _value_iteration(
     reward: np.ndarray,
@@ -159,43 +172,48 @@ def _value_iteration(
     on_value: np.ndarray,
     states: np.ndarray,
     iterations: int,
-) -> np.ndarray:
+    keep: bool,
+) -> tuple[np.ndarray, np.ndarray]:
     kernels, (inputs, seconds) = _load_kernels(), _inputs(reward, on_reward, on_value, states)
     assert kernels is not None
-    (count, _, rows, cols), (channels, poses) = reward.shape, on_value.shape[:2]
-    q = np.empty((len(states), channels // poses), np.float32)
+    (count, _, rows, cols), poses = reward.shape, on_value.shape[1]
+    shapes = _shapes(reward, on_value, states, iterations, keep)
+    # torch's memory begins on a cache line, which the kernel's loads need to be quick.
+    q, history = (torch.empty(shape, dtype=torch.float32, device="cpu").numpy() for shape in shapes)
     # A long run is made in stints, which hand V on.
-    stint = max(8, int(_LONGEST_CALL / max(count * seconds, 1e-9)))
+    stint = iterations if keep else max(8, int(_LONGEST_CALL / max(count * seconds, 1e-9)))
     carried = np.zeros((count if stint < iterations else 0, poses, rows, cols), np.float32)
     for done in range(0, iterations, stint):
         steps = min(stint, iterations - done)
-        task = inputs, steps, carried, q if done + steps == iterations else q[:0]
+        task = inputs, steps, (q if done + steps == iterations else q[:0], carried, history)
         share_out(kernels.forward, kernels.forward_in_parts, task, count, steps * seconds)
-    return q
+    return q, history
 
 
 @operator(
-    "(Tensor gradient, Tensor reward, Tensor on_reward, Tensor on_value, Tensor states, "
-    "int iterations) -> (Tensor, Tensor, Tensor)",
-    lambda _, *inputs: tuple(one.new_empty(one.shape) for one in inputs[:3]),
+    "(Tensor gradient, Tensor history, Tensor reward, Tensor on_reward, Tensor on_value, "
+    "Tensor states, int iterations, bool keep) -> (Tensor, Tensor, Tensor)",
+    lambda _, __, *inputs: tuple(one.new_empty(one.shape) for one in inputs[:3]),
 )
 def _value_iteration_backward(
     gradient: np.ndarray,
+    history: np.ndarray,
     reward: np.ndarray,
     on_reward: np.ndarray,
     on_value: np.ndarray,
     states: np.ndarray,
     iterations: int,
+    _keep: bool,
 ) -> tuple[np.ndarray, ...]:
     kernels, (inputs, seconds) = _load_kernels(), _inputs(reward, on_reward, on_value, states)
     assert kernels is not None
     count, rewards = reward.shape[:2]
     # Each map has its own slot, so the sum does not depend on the number of threads.
     results = np.empty_like(reward), np.empty((count, *inputs[1].shape), np.float32)
-    task = inputs, iterations, gradient, results
+    task = inputs, iterations, (gradient, history), results
     share_out(kernels.backward, kernels.backward_in_parts, task, count, 3 * iterations * seconds)
     total = results[1].sum(axis=0).swapaxes(0, 1).reshape(len(on_value), -1, 3, 3)
     return results[0], total[:, :rewards].copy(), total[:, rewards:].copy()
 
 
-add_gradient(_value_iteration, _value_iteration_backward, definition)
+add_gradient(_value_iteration, _value_iteration_backward, lambda *inputs: definition(*inputs[:-1]))

@@ -15,7 +15,7 @@ SHAPES = [(3, 8, 8), (2, 5, 19), (2, 33, 4), (1, 1, 7), (40, 16, 16)]
 INF = math.inf
 
 
-def vi_case(shape, rewards=2, channels=10, steps=9, poses=1):
+def vi_case(shape, rewards=2, channels=10, steps=9, poses=1, reads=60):
     """The kernel, its definition and their arguments."""
     torch.manual_seed(0)
     count, rows, cols = shape
@@ -24,9 +24,9 @@ def vi_case(shape, rewards=2, channels=10, steps=9, poses=1):
         torch.randn(poses * channels, rewards, 3, 3),
         torch.randn(poses * channels, poses, 3, 3) / (5 * poses),
     )
-    states = torch.randint(math.prod(shape) * poses, (60,))
+    states = torch.randint(math.prod(shape) * poses, (reads,))
     arguments = *(one.requires_grad_() for one in weights), states, steps
-    return torch.ops.gridnav.value_iteration, value_iteration.definition, arguments
+    return value_iteration.q_values, value_iteration.definition, arguments
 
 
 def distance_case(shape, moves=8, weighted=True):
@@ -66,8 +66,11 @@ def assert_kernel_equals_definition(kernel, definition, arguments):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("sizes", [(1, 10, 9), (3, 5, 1), (2, 18, 4), (2, 3, 5, 4)])
-def test_value_iteration_kernel(shape, sizes):
-    assert_kernel_equals_definition(*vi_case(shape, *sizes))
+@pytest.mark.parametrize("kept", [0, 2**22])
+def test_value_iteration_kernel(shape, sizes, kept, monkeypatch):
+    monkeypatch.setattr(value_iteration, "_KEPT_VALUES", kept)
+    for reads in (60, 2):
+        assert_kernel_equals_definition(*vi_case(shape, *sizes, reads=reads))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -110,7 +113,8 @@ def test_threads_change_no_bit(case):
     [("value_iteration", vi_case), ("distances", distance_case), ("advantages", advantage_case)],
 )
 def test_opcheck(name, case):
-    results = torch.library.opcheck(getattr(torch.ops.gridnav, name).default, case((2, 5, 6))[2])
+    arguments = *case((2, 5, 6))[2], *[True] * (case is vi_case)
+    results = torch.library.opcheck(getattr(torch.ops.gridnav, name).default, arguments)
     assert set(results.values()) == {"SUCCESS"}
 
 
@@ -133,6 +137,7 @@ def test_value_iteration_is_the_papers_loop_in_any_precision():
     assert torch.autograd.gradcheck(layer.double(), reward[:1].double().requires_grad_())
 
 
+@torch.no_grad()
 def test_a_long_run_in_stints_gives_the_same_bits(monkeypatch):
     """Between stints Python can act on Ctrl-C."""
     kernel, _, arguments = vi_case((2, 9, 20), steps=30, poses=4)
