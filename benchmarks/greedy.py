@@ -26,8 +26,6 @@ class Greedy:
 
 if __name__ == "__main__":
     for size in (8, 16, 28):
-        print(
-            f"our generator at {size}: {evaluate(Greedy(), size=size, corner_cutting=True).success:.1%}"
-        )
+        print(f"ours at {size}: {evaluate(Greedy(), size=size, corner_cutting=True).success:.1%}")
     for path in sys.argv[1:]:
         print(f"{path}: {evaluate(Greedy(), path).success:.1%}")

@@ -48,7 +48,7 @@ def drawn_tasks(path: Path) -> list[Task]:
 
 
 def legs_are_sound(route: Route, walls: np.ndarray) -> bool:
-    """Whether the legs touch no wall's square, and none is longer than the cells that it replaces."""
+    """Whether no leg touches a wall's square, or is longer than the cells that it replaces."""
     at = [route.path.index(corner) for corner in route.corners]
     for first, last in itertools.pairwise(at):
         cells = route.cells[first : last + 1]

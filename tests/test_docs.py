@@ -4,6 +4,8 @@ import json
 import re
 import runpy
 import shlex
+from importlib import import_module
+from inspect import signature
 from pathlib import Path
 from unittest.mock import patch
 
@@ -11,6 +13,7 @@ import pytest
 
 from agents.planners import PLANNERS
 from gridnav_env.layouts import LAYOUTS
+from gridnav_env.options import NAMES
 from tests.gridnav_env.test_maps import write
 from train.cli.parser import parse
 from train.experiments.files import load_experiment
@@ -33,8 +36,10 @@ def test_python(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(code, names)
-    if "model" in names:
-        assert names["evaluate"](names["model"]).success > 0.985
+    if "after" in names:
+        assert names["after"] > names["before"] + 0.1
+    elif "model" in names:
+        assert names["evaluate"](names["model"], episodes=20, env=names.get("large")).success == 1
 
 
 @pytest.mark.parametrize("code", blocks("console"))
@@ -57,6 +62,22 @@ def test_examples_learn(path, capsys):
     with patch.dict(PLANNERS), patch.dict(LAYOUTS):
         runpy.run_path(str(path), run_name="__main__")
     assert float(capsys.readouterr().out.split()[-1]) > (0.5 if path.stem == "frozen_lake" else 0.6)
+
+
+def test_the_reference_lists_the_public_names_and_their_arguments():
+    sections = re.split("^## `(.*)`$", (ROOT / "docs/reference.md").read_text("utf-8"), flags=re.M)
+    assert "agents" in sections
+    for module, text in zip(map(import_module, sections[1::2]), sections[2::2], strict=True):
+        listed = dict(re.findall(r"^\| `(\w+)(?:\((.*?)\))?` \|", text, re.MULTILINE))
+        assert set(listed) == set(getattr(module, "__all__", listed)) != set()
+        for name, arguments in listed.items():
+            item = getattr(module, name)
+            if arguments:
+                assert arguments.replace("*", "").split(", ") == list(signature(item).parameters)
+
+
+def test_the_environments_page_has_every_argument():
+    assert all(f"`{name}`" in (ROOT / "docs/environment.md").read_text("utf-8") for name in NAMES)
 
 
 def test_notebook():

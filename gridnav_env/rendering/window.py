@@ -63,6 +63,8 @@ class Window:
         self._clock.tick(frames_per_second)
 
     def _create(self, area: pygame.Rect) -> Any:
+        for other in () if hasattr(pygame, "Window") else list(self._open):
+            other.close()
         try:
             pygame.display.init()
             # With no display, SDL falls back on a driver that nobody can see.

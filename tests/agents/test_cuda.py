@@ -2,8 +2,10 @@ import pytest
 import torch
 from stable_baselines3 import PPO
 
-from agents import VINPolicy, evaluate, load_agent, save_agent
+from agents import VINPolicy, evaluate, load_agent, plan_route, pretrain, save_agent
+from agents.layers import ValueIteration, distance, distance_map, value_iteration
 from agents.planners import PLANNERS
+from benchmarks.tastes import TASTES, demonstrate
 from tests.worlds import make, observations
 from train.config import RunConfig
 from train.models import build_model
@@ -51,3 +53,30 @@ def test_an_agent_moves_between_devices(tmp_path):
     agent = load_agent("converged", device="cuda")
     assert evaluate(agent, size=40, episodes=20).shortest == 1
     assert evaluate(save_agent(agent, tmp_path), episodes=20).shortest == 1
+
+
+@needs_gpu
+@pytest.mark.parametrize("seconds", [1e-12, 1e3], ids=["definition", "kernel"])
+def test_layers_agree_by_either_way(seconds, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    monkeypatch.setattr(distance, "_GPU_SECONDS_A_SWEEP", seconds)
+    monkeypatch.setattr(value_iteration, "_GPU_SECONDS_A_STEP", seconds)
+    costs, layer, results = torch.rand(3, 9, 12) + 0.1, ValueIteration(iterations=6), []
+    for device in ("cpu", "cuda"):
+        given, goal = costs.to(device).detach().requires_grad_(), (costs > 1.08).to(device)
+        goal[:, 0, 0] = True
+        outputs = distance_map(given, goal), layer.to(device)(given[:, None])
+        assert all(one.device.type == device for one in outputs)
+        slopes = [torch.autograd.grad(one.sum(), given)[0] for one in outputs]
+        results.append([one.cpu() for one in (*outputs, *slopes)])
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+@needs_gpu
+@pytest.mark.parametrize("world", [{}, {"view_radius": 3}, {"view_radius": 2, "hide_goal": True}])
+def test_contexts_learn_on_cuda(world):
+    options = {"policy_kwargs": {"planner": "converged"}, "seed": 0, "device": "cuda"}
+    model = PPO(VINPolicy, make(size=12, **world), **options)
+    pretrain(model, 400, None if world else demonstrate(TASTES["right"], 200, size=12))
+    assert evaluate(model, episodes=30).success > 0.9
+    assert world or plan_route(["S..", "##.", "G.."], agent=model).path[-1] == (2, 0)

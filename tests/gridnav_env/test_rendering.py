@@ -60,6 +60,14 @@ def test_a_long_episode_makes_few_frames():
     assert 2 < len(episode_frames("converged", size=151, layout="maze")) <= 61
 
 
+def test_a_window_outlives_an_earlier_one():
+    first, second = (stepped("human", on_collision="stay") for _ in range(2))
+    first.close(), second.step(E)
+    assert not second.unwrapped._viewer.window.closed
+    second.close()
+
+
+@pytest.mark.skipif(not hasattr(pygame, "Window"), reason="plain pygame has one window")
 def test_windows_close_alone():
     first, second, third = (stepped("human", on_collision="stay") for _ in range(3))
     windows = [env.unwrapped._viewer.window for env in (first, second, third)]
@@ -126,7 +134,7 @@ def test_space_pauses_and_a_wide_frame_fits_the_desktop(monkeypatch):
     window, frame, draws = Window("a"), np.zeros((500, 5000, 3), np.uint8), []
     window.show(frame, 0)
     assert (
-        window._window.size[0] < pygame.display.get_desktop_sizes()[0][0]
+        window._window.get_surface().get_size()[0] < pygame.display.get_desktop_sizes()[0][0]
         and window._window.resizable
     )
     draw = window._draw
