@@ -80,12 +80,15 @@ def _facets(offsets: np.ndarray, cheapest: np.ndarray) -> np.ndarray:
 
     They are the corners of the set of vectors whose product with no move is above its cost.
     """
-    ways = np.unique(np.abs(offsets), axis=0)
-    least = np.array([cheapest[(np.abs(offsets) == way).all(axis=1)].min() for way in ways])
-    lines, levels = np.vstack([ways, -np.eye(2)]), np.append(least, (0, 0))
-    pairs = np.array(list(itertools.combinations(range(len(lines)), 2)))
-    pairs = pairs[np.abs(np.linalg.det(lines[pairs])) > 0.5]
-    corners = np.linalg.solve(lines[pairs], levels[pairs, None])[..., 0]
-    corners = corners[(corners @ lines.T <= levels + 1e-12 * least.min()).all(axis=1)]
-    beaten = (corners[:, None] <= corners).all(axis=2) & (corners[:, None] < corners).any(axis=2)
-    return np.unique(corners[~beaten.any(axis=1)], axis=0)
+    least: dict[tuple[int, int], float] = {(-1, 0): 0.0, (0, -1): 0.0}  # No part is negative.
+    for (rows, cols), cost in zip(np.abs(offsets).tolist(), cheapest.tolist(), strict=True):
+        least[rows, cols] = min(cost, least.get((rows, cols), cost))
+    corners, slack = set(), 1e-12 * cheapest.min()
+    for ((a, b), first), ((c, d), second) in itertools.combinations(least.items(), 2):
+        if determinant := a * d - b * c:  # Cramer's rule, for where two limits meet.
+            x, y = (first * d - second * b) / determinant, (second * a - first * c) / determinant
+            if all(rows * x + cols * y <= cost + slack for (rows, cols), cost in least.items()):
+                corners.add((x, y))
+    # One that another beats in both parts never gives the largest product.
+    best = [(x, y) for x, y in corners if sum(u >= x and v >= y for u, v in corners) == 1]
+    return np.array(sorted(best))

@@ -77,6 +77,7 @@ def test_layers_agree_by_either_way(seconds, monkeypatch):
 def test_contexts_learn_on_cuda(world):
     options = {"policy_kwargs": {"planner": "converged"}, "seed": 0, "device": "cuda"}
     model = PPO(VINPolicy, make(size=12, **world), **options)
-    pretrain(model, 400, None if world else demonstrate(TASTES["right"], 200, size=12))
+    shown = None if world else demonstrate(TASTES["right"], 200, size=12)
+    pretrain(model, 400, demonstrations=shown)
     assert evaluate(model, episodes=30).success > 0.9
     assert world or plan_route(["S..", "##.", "G.."], agent=model).path[-1] == (2, 0)

@@ -28,7 +28,7 @@ from tests.worlds import make, observations
 
 def test_a_taste_is_learned_kept_and_loses_no_route(gridnav):
     demonstrate(TASTES["right"], 400, size=12).save("demos.npz")
-    flags = "--planner", "converged", "--demos", "demos.npz", "--imitation-steps", 500
+    flags = "--planner", "converged", "--demos", "demos.npz", "--imitation-steps", 600
     code, out, _ = gridnav("train", *flags, "--steps", 2000, "--out", "run")
     assert code == 0 and "Learned the demonstrator's taste" in out
     walls = observations(1, size=60, layout="rooms", density=0.2)[0, 0] != 0

@@ -19,6 +19,7 @@ from agents import (
     VINPolicy,
     evaluate,
     load_agent,
+    plan_route,
     pretrain,
     save_agent,
     warm_start,
@@ -125,11 +126,33 @@ def test_demonstrations_format_1():
     assert (data.remaining() >= 1 - 1e-9).all()
 
 
-def test_run_format_1_resumes(tmp_path):
-    folder = shutil.copytree(FIXTURES / "run-1", tmp_path / "run")
+@pytest.mark.parametrize(
+    ("name", "expected"), [("model", 0.941), ("fog", 0.7948), ("taste", 0.947)]
+)
+def test_agent_format_2(name, expected):
+    scores = evaluate(FIXTURES / f"agent-2-{name}.safetensors", episodes=20)
+    assert scores.episode_return == pytest.approx(expected, abs=2e-3)
+
+
+def test_picture_costs_format_2():
+    lawn = np.full((16, 16, 3), (40, 160, 40), np.uint8)
+    lawn[:, :3] = lawn[-3:] = 150
+    route = plan_route(lawn, (0, 1), (14, 15), FIXTURES / "agent-2-pictures.safetensors")
+    assert route.waypoints == [(0, 1), (14, 1), (14, 15)]
+
+
+def test_demonstrations_format_2():
+    data = Demonstrations.load(FIXTURES / "demonstrations-2.npz")
+    assert (data.moves, data.view_radius, data.hide_goal) == ("drive", 2, True)
+    assert data.maps.shape == (5, 2, 7, 7) and set(data.poses) == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize("name", ["run-1", "run-2"])
+def test_a_stored_run_resumes(tmp_path, name):
+    folder = shutil.copytree(FIXTURES / name, tmp_path / "run")
     assert train(read_config(folder), folder, resume=True).scores.success > 0.95
     before, after = (
-        (one / "metrics.csv").read_text().splitlines() for one in (FIXTURES / "run-1", folder)
+        (one / "metrics.csv").read_text().splitlines() for one in (FIXTURES / name, folder)
     )
     assert len(after) > len(before) and all(map(str.startswith, after, before))
 
