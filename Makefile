@@ -46,7 +46,8 @@ agents: $(INSTALLED)
 	ship converged-4 --planner converged --moves 4; \
 	ship converged-drive --planner converged --moves drive; \
 	ship converged-corner-cutting --planner converged --corner-cutting; \
-	ship converged-fog --planner converged --view-radius 4 --layout mixed --size 31
+	ship converged-fog --planner converged --view-radius 4 --layout mixed --size 31; \
+	ship converged-hidden-goal --planner converged --view-radius 2 --hide-goal --layout mixed --size 15
 
 $(VENV):
 	[ "$$($(BIN)/python -c '$(WHICH_PYTHON)' 2>/dev/null)" = "$(VENV:.venv/python-%=%)" ] || \

@@ -106,6 +106,11 @@ class Agent:
                 f"the agent learned with view_radius={own.view_radius} and cannot act with "
                 f"view_radius={settings.view_radius}; keep it, or train another agent"
             )
+        if settings.hide_goal and not own.hide_goal:
+            raise ValueError(
+                "the agent learned with its goal in view and cannot search for one; drop "
+                "hide_goal, or train an agent with it"
+            )
         same_task = np.array_equal(settings.map, own.map) and settings.goal == own.goal
         if self.abilities.one_task and not same_task:
             raise ValueError("a Q-table knows only its own map and goal; keep them")

@@ -10,9 +10,11 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import torch
 from PIL import Image
 
-from agents import load_agent, plan_route
+from agents import ModelBased, ModelPolicy, load_agent, plan_route
+from agents.layers import distance_map
 from benchmarks.envs import launching, stepping_together
 from benchmarks.planning import task_of
 from benchmarks.timing import Work, duration, seconds
@@ -59,9 +61,23 @@ def started(size: int, **settings: object) -> gym.Env:
 def learning(algo: str, size: int) -> float | None:
     if size > 64:
         return None
-    steps, model = 25_000, build_model(RunConfig("converged", algo, env={"size": size}))
+    steps, model = (
+        25_000,
+        build_model(RunConfig(None if algo == "model" else "converged", algo, env={"size": size})),
+    )
     model.learn(200)
     return seconds(lambda: model.learn(steps)) / model.num_timesteps
+
+
+def foggy_plan(size: int) -> float:
+    observation, _ = gym.make("GridNav-v0", size=size, view_radius=4).reset(seed=0)
+    return typical(partial(load_agent("converged-fog").inspect, observation))
+
+
+def layer(size: int) -> float:
+    costs = (0.1 + torch.rand(1, size, size)).requires_grad_()
+    goal = costs == costs.max()
+    return typical(lambda: distance_map(costs, goal).sum().backward())
 
 
 def features(folder: Path) -> Iterator[tuple[str, Callable[[int], float | None]]]:
@@ -80,6 +96,22 @@ def features(folder: Path) -> Iterator[tuple[str, Callable[[int], float | None]]
         )
     for algo in ("ppo", "a2c", "reinforce", "qac", "dqn", "sarsa"):
         yield f"{algo}, converged planner, an env step", lambda n, algo=algo: learning(algo, n)
+
+    model = ModelBased(ModelPolicy, gym.make("GridNav-v0"), seed=0).learn(3000)
+    yield "the model, an env step", partial(learning, "model")
+    yield (
+        "the model, a route",
+        lambda n: typical(partial(plan_route, *task_of(n, "scatter"), model)),
+    )
+    for name in ("converged", "converged-drive"):
+        yield (
+            f"`{name}`, a route",
+            lambda n, name=name: typical(
+                partial(plan_route, *task_of(n, "scatter"), load_agent(name))
+            ),
+        )
+    yield "`converged-fog`, a new plan", foggy_plan
+    yield "`distance_map`, forward and backward", layer
 
     def command(size: int) -> float:
         _, start, goal = task_of(size, "scatter")

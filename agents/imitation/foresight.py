@@ -17,9 +17,8 @@ from gridnav_env.solvers.expert import solve
 _BATCH_CELLS = 2**14
 _SHUT = 1e6
 _TEMPERATURE = 0.5
-_REGRESSION = 1.0
 _SURE_WALL = 3.0
-"""The log odds of a wall at which an unseen cell costs as much as a step."""
+"""The log odds of a wall from which an unseen cell costs more than a step."""
 
 
 class ForesightObjective:
@@ -62,10 +61,10 @@ class ForesightObjective:
             np.flatnonzero(seen & (true_distance > 0) & (true_distance < np.inf))
         )
 
-        assumed = planner.assume(planner.on_device(known))
+        maps = planner.on_device(known)
         allowed = planner.on_device(open_moves_everywhere(known, rules))
-        steps = planner.floats(self._settings.lengths) * planner.context_factors(assumed)
-        stopping = torch.where(assumed[:, GOAL] > 0, 0, _SHUT)[..., None, None]
+        steps = planner.floats(self._settings.lengths) * planner.context_factors(maps)
+        stopping = torch.where(maps[:, GOAL] > 0, 0, _SHUT)[..., None, None]
         steps = torch.where(allowed, steps, _SHUT)
         table = (
             torch.cat([steps, stopping.expand(*steps.shape[:-1], 1)], dim=-1).flatten(0, 2).double()
@@ -83,7 +82,7 @@ class ForesightObjective:
             ((-plans[:, :-1] / _TEMPERATURE).softmax(dim=1) * regret).sum(dim=1).mean()
         )
         scale = here.mean()
-        return expected_regret + _REGRESSION * smooth_l1_loss(plans[:, -1] / scale, here / scale)
+        return expected_regret + smooth_l1_loss(plans[:, -1] / scale, here / scale)
 
     def finish(self) -> None:
         """There is nothing held out to judge it on."""

@@ -43,7 +43,9 @@ class StateObjective:
         )
         self._context = self._choose_context(settings, data, seed)
         # A demonstrator with a taste shuns moves that are open, so the expert shows what blocks.
-        self._teacher: Any = ExpertTeacher(settings, self.config, seed)
+        # It does so with the goal in view, if the search for that is the context's business.
+        taught = settings if self._context is None else settings.replace(hide_goal=False)
+        self._teacher: Any = ExpertTeacher(taught, self.config, seed)
         if self._context is not None:
             context_net = self._planner.context_net
             self.groups.append(
@@ -68,7 +70,8 @@ class StateObjective:
             return None
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            self.student.set_options({"context": "fog" if data is None else "taste"})
+            unseen = "search" if settings.hide_goal else "fog"
+            self.student.set_options({"context": unseen if data is None else "taste"})
         if data is None:
             return ForesightObjective(self._planner, settings, seed)
         return TasteObjective(self._planner, settings, data, seed)

@@ -24,7 +24,7 @@ _SHUT = 1e4
 """A barrier of this many tolls is a wall."""
 _PESSIMISM = 0.02
 """A move stays open if the teacher makes it at more than this share of a kind's cells."""
-_DILATIONS = {"taste": (1, 1, 1, 1), "fog": (1, 2, 4, 1, 2, 1)}
+_DILATIONS = {"taste": (1, 1, 1, 1), "fog": (1, 2, 4, 1, 2, 1), "search": (1, 2, 1)}
 
 
 class Costs(NamedTuple):
@@ -54,8 +54,9 @@ class Converged(Planner):
         encoder: By default each cell's 3×3 patch.
         symmetric: Whether weights are shared among rotations and mirror images.
         hidden: The barrier net's width.
-        context: What else multiplies the tolls: a demonstrator's ``"taste"``, or under ``"fog"``
-            what unseen cells may hold. ``pretrain`` sets it, and nothing else trains it.
+        context: What else multiplies the tolls: a demonstrator's ``"taste"``, or what unseen
+            cells may hold, under ``"fog"`` or in a ``"search"`` for a hidden goal. ``pretrain``
+            sets it, and nothing else trains it.
     """
 
     anchored: Tensor
@@ -103,8 +104,8 @@ class Converged(Planner):
         return [one for name, one in self.named_parameters() if not name.startswith("context_net")]
 
     def assume(self, maps: Tensor) -> Tensor:
-        """Under fog, until the goal is seen, any unseen cell may be it."""
-        if self.context != "fog":
+        """In a search, until the goal is seen, any unseen cell may be it."""
+        if self.context != "search":
             return maps
         goal, unseen = maps[:, GOAL : GOAL + 1], maps[:, -1:]
         found = goal.amax(dim=(2, 3), keepdim=True) > 0
@@ -113,26 +114,35 @@ class Converged(Planner):
     def context_factors(self, maps: Tensor, turns: int = 0) -> Tensor:
         """What multiplies the toll of each move out of each cell, (B, H, W, O, A)."""
         assert self.context_net is not None
-        if self.context == "fog":  # What has been seen costs what it costs.
-            return factors_of_leaving(self.context_net(maps) * maps[:, -1:], self._motion)
+        if self.context != "taste":  # What has been seen costs what it costs.
+            logs = self.context_net(maps) * maps[:, -1:]
+            # If open space drew a search on, it would leave pockets behind, and have to come back.
+            return factors_of_leaving(
+                logs.relu() if self.context == "search" else logs, self._motion
+            )
         # A taste does not depend on the goal, so a map's factors serve every query.
         without_goal = torch.cat([maps[:, :GOAL], maps[:, GOAL + 1 :]], dim=1)
         return factors_of_leaving(self.context_net(without_goal, turns), self._motion)
 
     def costs(self, maps: Tensor) -> Costs:
         """What it has learned that moves cost on some maps."""
-        maps = self.assume(maps)
         rows, kinds = self.encoder(maps)
         tolls, barriers = self._bounded(self._tolls(rows)), self._bounded(self.barrier_net(rows))
         if self.context_net is None:
             return Costs(tolls, barriers, kinds)
+        assumed = self.assume(maps)
         with torch.no_grad():
-            factors = pad(self.context_factors(maps), (0, 1), value=1.0).flatten(0, 2)
+            factors = pad(self.context_factors(assumed), (0, 1), value=1.0).flatten(0, 2)
         if self.context == "taste":  # The env's rewards would only train it away.
             tolls, barriers = tolls.detach(), barriers.detach()
         each = kinds.flatten().long()
         own = torch.arange(each.shape[0], dtype=kinds.dtype, device=kinds.device).view(kinds.shape)
-        return Costs(tolls[each] * factors, barriers[each], own)
+        # Only stopping is told of the assumed goals. The local nets have learned to leave no goal's
+        # side, and would see no way past an unseen cell.
+        stops = torch.zeros_like(factors, dtype=torch.bool)
+        stops[..., -1] = (assumed[:, GOAL] != maps[:, GOAL]).reshape(-1, 1)
+        tolls = (tolls[each] * factors).masked_fill(stops, math.exp(_NEGLIGIBLE))
+        return Costs(tolls, barriers[each].masked_fill(stops, 0), own)
 
     def _bounded(self, logs: Tensor) -> Tensor:
         """The bounds keep every cost positive, so that no route loops, and below ``BEYOND``."""
@@ -175,7 +185,7 @@ class Converged(Planner):
         learning.
         """
         self.anchored.fill_(False)  # A new teacher may have other tolls.
-        maps = self.assume(self.on_device(batch.maps))
+        maps = self.on_device(batch.maps)
         features = self.encoder(maps)
         barrier = self.barrier_net(features.rows).view(-1, self.poses, self.actions + 1)
         costs = self._bounded(self.base_toll()).double() + self._bounded(barrier)
@@ -210,7 +220,8 @@ class Converged(Planner):
         return (raised + lowered).sum(dim=2).mean()
 
     def move_costs(self, maps: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
-        if self.poses > 1 or self.context == "fog" or not isinstance(self.encoder, PatchEncoder):
+        sees_all = self.context in (None, "taste")
+        if self.poses > 1 or not sees_all or not isinstance(self.encoder, PatchEncoder):
             return None
         tolls, barriers, kinds = self.costs(maps)
         tolls, barriers = tolls[:, 0, :-1].double(), barriers[:, 0, :-1]

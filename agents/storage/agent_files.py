@@ -45,11 +45,15 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 
 def shipped_for(
-    moves: int | str = 8, corner_cutting: bool = False, view_radius: int | None = None, **_: Any
+    moves: int | str = 8,
+    corner_cutting: bool = False,
+    view_radius: int | None = None,
+    hide_goal: bool = False,
+    **_: Any,
 ) -> Path:
     """The shipped converged agent that comes nearest to some of the env's arguments."""
     if view_radius is not None:
-        return SHIPPED["converged-fog"]
+        return SHIPPED["converged-hidden-goal" if hide_goal else "converged-fog"]
     moves = checks.one_of("moves", moves, MOTIONS)
     variant = f"-{moves}" if moves != 8 else "-corner-cutting" if corner_cutting else ""
     return SHIPPED[f"converged{variant}"]

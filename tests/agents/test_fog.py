@@ -44,6 +44,13 @@ def test_the_shipped_agent_lifts_the_fog():
         evaluate("vin", view_radius=4)
 
 
+def test_only_an_agent_that_has_learned_to_search_is_given_a_hidden_goal():
+    hidden = {"view_radius": 3, "hide_goal": True, "size": 13, "episodes": 30}
+    assert evaluate("converged", **hidden).success == 1
+    with pytest.raises(ValueError, match="cannot search"):
+        evaluate("converged-fog", **hidden)
+
+
 def test_an_agent_under_fog_acts_on_its_observations_alone():
     settings = {"view_radius": 4, "size": 13, "layout": "rooms"}
     through = evaluate(load_agent("converged-fog"), env=make(**settings, split="test"), episodes=15)
