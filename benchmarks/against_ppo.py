@@ -1,97 +1,158 @@
 """``ModelBased`` against PPO with a small CNN, on the same planes of Minigrid.
 
-``python -m benchmarks.against_ppo tune|run|plot FOLDER``. ``tune`` tries ``CANDIDATES`` on seeds
-and episodes that ``run`` does not use. A GPU, if there is one, trains the CNN.
+``python -m benchmarks.against_ppo tune|run|plot FOLDER [TASK...]``. ``tune`` tries ``CANDIDATES``
+on a seed and episodes that ``run`` does not use. A GPU, if there is one, trains the CNN. Runs that
+``FOLDER`` already holds are not repeated.
 """
 
-import itertools
 import json
-import multiprocessing
-import os
 import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.utils import get_device
 from torch import Tensor, nn
 
 from agents import ModelBased, ModelPolicy, evaluate
 from agents.planners.reactive import centred
-from benchmarks.learned_rules import MINIGRID, TEST_SEED, minigrid
+from benchmarks.learned_rules import EPISODES, MINIGRID, SEEDS, TEST_SEED, minigrid
+from gridnav_env.grid import AGENT
 
-TASKS = "LavaCrossingS9N2", "FourRooms", "DoorKey-8x8"
+TASKS = {"LavaCrossingS9N2": 100, "FourRooms": 50, "DoorKey-8x8": 25}
+"""How long PPO is tuned on each, as a multiple of ``ModelBased``'s steps. ``run`` gives it 100."""
+USUAL = {"view": "turned", "learning_rate": 1e-3, "ent_coef": 0.01, "n_epochs": 4}
 CANDIDATES = [
-    {"centre": centre, "learning_rate": rate, "ent_coef": entropy}
-    for centre, (rate, entropy) in itertools.product(
-        (True, False), ((3e-4, 0.01), (1e-3, 0.01), (1e-3, 0.05))
-    )
+    {"view": "fixed"},
+    {"learning_rate": 3e-4},
+    {},
+    {"ent_coef": 0.04},
+    {"learning_rate": 2.5e-3},
+    {"n_epochs": 8},
 ]
-VALIDATION_SEED, TUNING_SEED, EPISODES = 5 * 10**5, 1000, 100
+FOR_LAVA = [
+    {"learning_rate": 3e-4, "ent_coef": 0.04},
+    {"ent_coef": 0.1},
+    {"normalize_advantage": False},
+    {"ent_coef": 0.002, "normalize_advantage": False},
+]
+"""More candidates, for where rewards are so rare that the others learn next to nothing."""
+VALIDATION_SEED, TUNING_SEED = 5 * 10**5, 1000
 
 
 class SmallCNN(BaseFeaturesExtractor):
-    """Three convolutions and a dense layer, on the whole map, which may be centred on the agent."""
+    """Three convolutions and a dense layer, on the whole of a square map.
 
-    def __init__(self, space, centre: bool) -> None:
+    The view is ``fixed``, or ``turned`` and shifted so that the agent faces up from its centre.
+    """
+
+    def __init__(self, space, view: str, poses: int) -> None:
         super().__init__(space, 128)
-        self.centre, (planes, *sides) = centre, space.shape
+        self.view, self.poses, (planes, side, _) = view, poses, space.shape
+        planes -= poses - poses // 4 if view == "turned" else 0
         self.layers = nn.Sequential()
-        for inputs, stride in ((planes, 2 if centre else 1), (32, 2), (32, 1)):
+        for inputs, stride in ((planes, 1 if view == "fixed" else 2), (32, 2), (32, 1)):
             self.layers.extend([nn.Conv2d(inputs, 32, 3, stride, padding=1), nn.ReLU()])
-        area = np.prod([-(-side // 2) for side in sides])
-        self.layers.extend([nn.Flatten(), nn.Linear(32 * area, 128), nn.ReLU()])
+        self.layers.extend([nn.Flatten(), nn.Linear(32 * ((side + 1) // 2) ** 2, 128), nn.ReLU()])
 
     def forward(self, planes: Tensor) -> Tensor:
-        if self.centre:
-            here, cols = planes[:, 2].flatten(1).argmax(dim=1), planes.shape[3]
-            each = torch.arange(len(planes), device=planes.device)
-            planes = centred(planes, each, here // cols, here % cols)
+        each, side = torch.arange(len(planes), device=planes.device), planes.shape[3]
+        if self.view == "turned":
+            poses = planes[:, -self.poses :].unflatten(1, (-1, 4))
+            heading = poses.sum(dim=(1, 3, 4)).argmax(dim=1)
+            planes = torch.cat([planes[:, : -self.poses], poses.sum(dim=2)], dim=1)
+            planes = torch.stack([planes.rot90(turns, (2, 3)) for turns in range(4)])[heading, each]
+            here = planes[:, AGENT].flatten(1).argmax(dim=1)
+            planes = centred(planes, each, here // side, here % side)
         return self.layers(planes)
 
 
-def ppo(task: str, seed: int, centre: bool, **options: float) -> PPO:
-    extractor = {
+class SharedGpuPPO(PPO):
+    """PPO that acts on the CPU, since runs that share a GPU queue for it at every step."""
+
+    def train(self) -> None:
+        self.rollout_buffer.device = get_device("auto")
+        self.policy.to(self.rollout_buffer.device)
+        super().train()
+        self.policy.zero_grad()
+        self.policy.cpu()
+
+
+def quick(task: str) -> gym.Env:
+    """Most of Minigrid's time goes on its own partial view, which the planes do not use."""
+    env = minigrid(task)
+    unused = env.unwrapped.reset(seed=0)[0]
+    env.unwrapped.gen_obs = lambda: unused | {"image": unused["image"].copy()}
+    return env
+
+
+def ppo(task: str, seed: int, view: str, **options: float) -> PPO:
+    env = make_vec_env(lambda: quick(task), 64, seed=64 * seed)
+    policy = {
         "features_extractor_class": SmallCNN,
-        "features_extractor_kwargs": {"centre": centre},
+        "features_extractor_kwargs": {"view": view, "poses": env.get_attr("poses")[0]},
+        "net_arch": [],
+        "optimizer_kwargs": {"eps": 1e-5, "fused": True},
     }
-    env = make_vec_env(lambda: minigrid(task), 64, seed=64 * seed)
-    updates = {"n_steps": 32, "batch_size": 512, "n_epochs": 4}
-    return PPO(
-        "CnnPolicy",
-        env,
-        policy_kwargs=extractor | {"net_arch": []},
-        seed=seed,
-        **updates,
-        **options,
-    )
+    options |= {"n_steps": 32, "batch_size": 512, "device": "cpu"}
+    return SharedGpuPPO("CnnPolicy", env, policy_kwargs=policy, seed=seed, **options)
 
 
-def curve(job: tuple) -> None:
-    """Success at some numbers of steps. PPO gets the better of its greedy and its sampled play."""
-    folder, task, seed, options = job
+def stops(task: str, seed: int, options: dict | None) -> list[int]:
+    """The steps at which a run is scored. Without PPO's ``options`` it is ``ModelBased``'s."""
+    if not options:
+        return [MINIGRID[task][0] // share for share in (32, 16, 8, 4, 2, 1)]
+    factors = (TASKS[task],) if seed == TUNING_SEED else (1, 4, 12, 25, 50, 100)
+    return [MINIGRID[task][0] * factor for factor in factors]
+
+
+def score(kind: type, file: Path, task: str, seed: int) -> list[float]:
+    """The success of a saved agent's greedy play and, if it is PPO, of its sampled play."""
     torch.set_num_threads(1)
-    budget, tuning = MINIGRID[task][0], seed == TUNING_SEED
+    model, env = kind.load(file, device="cpu"), make_vec_env(lambda: quick(task), EPISODES)
+    return [
+        100 * evaluate(model, env=env, episodes=EPISODES, seed=seed, deterministic=way).success
+        for way in ((True, False) if issubclass(kind, PPO) else (True,))
+    ]
+
+
+def curve(folder: Path, task: str, seed: int, options: dict | None) -> None:
+    """Trains one agent, while another process scores it at each stop."""
+    path = folder / ("-".join(map(str, (task, seed, *(options or {}).values()))) + ".json")
+    if path.exists():
+        return
+    torch.set_num_threads(1)
+    torch.distributions.Distribution.set_default_validate_args(False)  # It waits for the GPU.
     model = (
-        ppo(task, seed, **options)
-        if options
-        else ModelBased(ModelPolicy, minigrid(task), seed=seed)
+        ppo(task, seed, **options) if options else ModelBased(ModelPolicy, quick(task), seed=seed)
     )
-    stops = budget * (np.array([1, 4, 12, 25, 50, 100]) if options else 0.5 ** np.arange(5, -1, -1))
-    record = {"task": task, "seed": seed, "options": options, "points": []}
-    for stop in stops[-1:] if tuning else stops:
-        model.learn(int(stop) - model.num_timesteps, reset_num_timesteps=False)
-        env = make_vec_env(lambda: minigrid(task), 50)
-        play = {"env": env, "episodes": EPISODES, "seed": VALIDATION_SEED if tuning else TEST_SEED}
-        best = max(
-            evaluate(model, deterministic=way, **play).success for way in {True, not options}
-        )
-        record["points"].append((model.num_timesteps, 100 * best))
-        name = "-".join(map(str, (task, seed, *(options or {"model": "model"}).values())))
-        (folder / f"{name}.json").write_text(json.dumps(record))
-    print(record, flush=True)
+    first_episode = VALIDATION_SEED if seed == TUNING_SEED else TEST_SEED
+    record, pending = {"seed": seed, "options": options, "steps": [], "seconds": 0.0}, []
+    with tempfile.TemporaryDirectory() as saved, processes(1) as scorer:
+        for stop in stops(task, seed, options):
+            start, file = time.perf_counter(), Path(saved, f"{stop}.zip")
+            model.learn(stop - model.num_timesteps, reset_num_timesteps=False)
+            record["seconds"] += time.perf_counter() - start
+            record["steps"].append(model.num_timesteps)
+            model.save(file)
+            pending.append(scorer.submit(score, type(model), file, task, first_episode))
+            pending[-1].add_done_callback(
+                lambda done, stop=stop: print(path.stem, stop, done.result(), flush=True)
+            )
+        record["success"] = [one.result() for one in pending]
+    path.write_text(json.dumps(record))
+
+
+def processes(count: int | None = None) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(count, get_context("spawn"))
 
 
 def records(folder: Path, task: str, tuning: bool) -> list[dict]:
@@ -108,17 +169,14 @@ def plot(folder: Path) -> None:
             ("ModelBased", False, "#0072B2"),
             ("PPO, CNN", True, "#D55E00"),
         ):
-            runs = [
-                one["points"]
-                for one in records(folder, task, False)
-                if bool(one["options"]) == is_ppo
-            ]
-            steps, scores = np.array(runs).transpose(2, 0, 1)
-            axes.plot(steps[0], scores.mean(axis=0), "o-", color=colour, label=label, ms=4)
+            runs = [one for one in records(folder, task, False) if bool(one["options"]) == is_ppo]
+            # PPO gets the better of its greedy and its sampled play.
+            steps, scores = runs[0]["steps"], np.max([one["success"] for one in runs], axis=2)
+            axes.plot(steps, scores.mean(axis=0), "o-", color=colour, label=label, ms=4)
             axes.fill_between(
-                steps[0], scores.min(axis=0), scores.max(axis=0), color=colour, alpha=0.2, lw=0
+                steps, scores.min(axis=0), scores.max(axis=0), color=colour, alpha=0.2, lw=0
             )
-            print(task, label, steps[0, -1], scores[:, -1])
+            print(task, label, steps[-1], scores[:, -1])
         axes.set(title=task, xscale="log", xlabel="env steps", ylim=(-3, 103))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.3)
@@ -127,17 +185,28 @@ def plot(folder: Path) -> None:
     figure.savefig(folder / "learned_rules.png", dpi=110)
 
 
+def cost(job: tuple) -> int:
+    """Roughly, so that the longest jobs can start first."""
+    _, task, seed, options = job
+    return stops(task, seed, options)[-1] * (options["n_epochs"] if options else 1)
+
+
 if __name__ == "__main__":
     verb, folder, jobs = sys.argv[1], Path(sys.argv[2]), []
     folder.mkdir(exist_ok=True)
     for task in sys.argv[3:] or TASKS:
         if verb == "tune":
-            jobs += [(folder, task, TUNING_SEED, options) for options in CANDIDATES]
+            changes = CANDIDATES + (FOR_LAVA if "Lava" in task else [])
+            jobs += [(folder, task, TUNING_SEED, USUAL | one) for one in changes]
         elif verb == "run":
-            best = max(records(folder, task, True), key=lambda one: one["points"][-1][1])["options"]
-            jobs += [(folder, task, seed, best) for seed in range(3)]
-            jobs += [(folder, task, seed, None) for seed in range(5)]
-    with multiprocessing.get_context("spawn").Pool(os.cpu_count()) as pool:
-        pool.map(curve, sorted(jobs, key=lambda job: job[3] is None), chunksize=1)
+            # The better way of playing decides, and the other breaks a tie.
+            tried = records(folder, task, True)
+            best = max(tried, key=lambda one: sorted(one["success"][-1], reverse=True))
+            jobs += [(folder, task, seed, best["options"]) for seed in range(3)]
+            jobs += [(folder, task, seed, None) for seed in SEEDS]
     if verb == "plot":
         plot(folder)
+    else:
+        with processes() as pool:
+            for job in [pool.submit(curve, *job) for job in sorted(jobs, key=cost, reverse=True)]:
+                job.result()
