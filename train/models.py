@@ -56,7 +56,7 @@ def env_steps(config: RunConfig) -> int:
         by_area = settings.motion.poses * settings.cells / 256
         return int(recipe.steps * max(by_area, _stretch(settings)))
     if config.from_scratch and recipe.imitates:
-        return int(recipe.steps * _stretch(settings))
+        return int((recipe.scratch_steps or recipe.steps) * _stretch(settings))
     return recipe.steps // 10 if settings.teacher_is_right else recipe.steps
 
 

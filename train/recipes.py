@@ -59,6 +59,7 @@ class Recipe(NamedTuple):
         tabular: Whether it learns a table, for one map and goal.
         replays: Whether it has a replay buffer, which a resumed run must fill again.
         scratch_rate: The peak learning rate of a policy that knows nothing, if that is higher.
+        scratch_steps: Its env steps, if they are more.
     """
 
     algorithm: type
@@ -73,6 +74,7 @@ class Recipe(NamedTuple):
     tabular: bool = False
     replays: bool = False
     scratch_rate: float | None = None
+    scratch_steps: int | None = None
 
 
 def _ppo(at: Situation) -> Arguments:
@@ -135,7 +137,7 @@ _NO_TEACHER: Arguments = {"plans": False, "imitates": False}
 _TABLE: Arguments = _NO_TEACHER | {"envs": 32, "horizon": np.inf, "tabular": True}
 
 RECIPES = {
-    "ppo": Recipe(PPO, VINPolicy, _ppo, 0.004, 500_000, scratch_rate=0.012),
+    "ppo": Recipe(PPO, VINPolicy, _ppo, 0.004, 500_000, scratch_rate=0.012, scratch_steps=900_000),
     "a2c": Recipe(A2C, VINPolicy, _a2c, 0.003, 500_000),
     "reinforce": Recipe(REINFORCE, VINPolicy, _reinforce, 0.01, 800_000, envs=32),
     "qac": Recipe(QActorCritic, VINPolicy, _four_steps, 0.003, 500_000),
