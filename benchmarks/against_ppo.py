@@ -1,8 +1,8 @@
 """``ModelBased`` against PPO with a small CNN, on the same planes of Minigrid.
 
-``python -m benchmarks.against_ppo tune|run|plot FOLDER [TASK...]``. ``tune`` tries ``CANDIDATES``
-on a seed and episodes that ``run`` does not use. A GPU, if there is one, trains the CNN. Runs that
-``FOLDER`` already holds are not repeated.
+``python -m benchmarks.against_ppo model|tune|run|plot FOLDER [TASK...]``. ``model`` trains ours.
+``tune`` tries ``CANDIDATES`` on a seed and episodes that ``run`` does not use, and ``run`` trains
+the best on three seeds. Any GPU trains the CNN. Runs that ``FOLDER`` holds are kept.
 """
 
 import json
@@ -27,7 +27,7 @@ from agents.planners.reactive import centred
 from benchmarks.learned_rules import EPISODES, MINIGRID, SEEDS, TEST_SEED, minigrid
 from gridnav_env.grid import AGENT
 
-TASKS = {"LavaCrossingS9N2": 100, "FourRooms": 50, "DoorKey-8x8": 25}
+TASKS = {"LavaCrossingS9N2": 100, "FourRooms": 100, "DoorKey-8x8": 25}
 """How long PPO is tuned on each, as a multiple of ``ModelBased``'s steps. ``run`` gives it 100."""
 USUAL = {"view": "turned", "learning_rate": 1e-3, "ent_coef": 0.01, "n_epochs": 4}
 CANDIDATES = [
@@ -110,7 +110,8 @@ def stops(task: str, seed: int, options: dict | None) -> list[int]:
     """The steps at which a run is scored. Without PPO's ``options`` it is ``ModelBased``'s."""
     if not options:
         return [MINIGRID[task][0] // share for share in (32, 16, 8, 4, 2, 1)]
-    factors = (TASKS[task],) if seed == TUNING_SEED else (1, 4, 12, 25, 50, 100)
+    tuning = [factor for factor in (25, 50, 100) if factor <= TASKS[task]]
+    factors = tuning if seed == TUNING_SEED else (1, 4, 12, 25, 50, 100)
     return [MINIGRID[task][0] * factor for factor in factors]
 
 
@@ -160,16 +161,27 @@ def records(folder: Path, task: str, tuning: bool) -> list[dict]:
     return [one for one in found if (one["seed"] == TUNING_SEED) == tuning]
 
 
+def best_of_tuning(folder: Path, task: str) -> dict:
+    """What stands in for PPO until ``run`` has trained it: the best candidate at each stop."""
+    best: dict[int, float] = {}
+    for record in records(folder, task, True):
+        for steps, success in zip(record["steps"], record["success"], strict=True):
+            best[steps] = max(best.get(steps, 0), *success)
+    return {"steps": sorted(best), "success": [[best[steps]] for steps in sorted(best)]}
+
+
 def plot(folder: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure((10, 3), layout="constrained")
-    for axes, task in zip(figure.subplots(1, len(TASKS), sharey=True), TASKS, strict=True):
+    figure = Figure((6, 5), layout="constrained")
+    for axes, task in zip(figure.subplots(len(TASKS), sharex=True), TASKS, strict=True):
         for label, is_ppo, colour in (
             ("ModelBased", False, "#0072B2"),
             ("PPO, CNN", True, "#D55E00"),
         ):
             runs = [one for one in records(folder, task, False) if bool(one["options"]) == is_ppo]
+            if not runs:
+                runs, label = [best_of_tuning(folder, task)], f"{label}: the best setting tried"
             # PPO gets the better of its greedy and its sampled play.
             steps, scores = runs[0]["steps"], np.max([one["success"] for one in runs], axis=2)
             axes.plot(steps, scores.mean(axis=0), "o-", color=colour, label=label, ms=4)
@@ -177,11 +189,14 @@ def plot(folder: Path) -> None:
                 steps, scores.min(axis=0), scores.max(axis=0), color=colour, alpha=0.2, lw=0
             )
             print(task, label, steps[-1], scores[:, -1])
-        axes.set(title=task, xscale="log", xlabel="env steps", ylim=(-3, 103))
+        axes.set(title=task, xscale="log", ylim=(-8, 108))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.3)
-    figure.axes[0].set_ylabel("success on new episodes, %")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    figure.supylabel("success on new episodes, %")
+    axes.set_xlabel("env steps")
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+    )
     figure.savefig(folder / "learned_rules.png", dpi=110)
 
 
@@ -198,12 +213,13 @@ if __name__ == "__main__":
         if verb == "tune":
             changes = CANDIDATES + (FOR_LAVA if "Lava" in task else [])
             jobs += [(folder, task, TUNING_SEED, USUAL | one) for one in changes]
+        elif verb == "model":
+            jobs += [(folder, task, seed, None) for seed in SEEDS]
         elif verb == "run":
             # The better way of playing decides, and the other breaks a tie.
             tried = records(folder, task, True)
             best = max(tried, key=lambda one: sorted(one["success"][-1], reverse=True))
             jobs += [(folder, task, seed, best["options"]) for seed in range(3)]
-            jobs += [(folder, task, seed, None) for seed in SEEDS]
     if verb == "plot":
         plot(folder)
     else:

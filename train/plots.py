@@ -102,7 +102,8 @@ def learning_curves(curves: Curves, title: str, path: Path) -> None:
         for name, points in series.items():
             index, means = names.index(name), list(points.values())
             colour, marker = _COLOURS[index % 7], _MARKERS[index % 8]
-            (lines[name],) = axes.plot(list(points), means, color=colour, marker=marker, ms=4)
+            style: Any = {"color": colour, "marker": marker, "ls": ("-", "--", ":")[index // 7 % 3]}
+            (lines[name],) = axes.plot(list(points), means, ms=4, **style)
             lows, highs = np.array([(one.low, one.high) for one in means]).T
             axes.fill_between(list(points), lows, highs, color=colour, alpha=0.15, linewidth=0)
         axes.set(title=label, xlabel="env steps")

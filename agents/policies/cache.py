@@ -91,6 +91,8 @@ class ChangeWatch:
         self._objects: list[Any] = []  # Held, so that no new object can take one's id.
         self._ids: list[int] = []
         self._weights: list[bytes] = []
+        self._arrays: list[np.ndarray] = []  # Of all tensors but the tables of indices.
+        self._are_views = False
 
     def __reduce__(self) -> tuple[type, tuple]:
         return ChangeWatch, ()
@@ -102,14 +104,16 @@ class ChangeWatch:
             objects += vars(part).values()
             tensors += *part._parameters.values(), *part._buffers.values()
             modules += [child for child in part._modules.values() if child is not None]
-        ids = list(map(id, objects))
-        weights = [_bytes(tensor) for tensor in tensors if tensor is not None]
+        tensors = [tensor for tensor in tensors if tensor is not None]
+        ids = [*map(id, objects), *(tensor.data_ptr() for tensor in tensors)]
+        if ids != self._ids or not self._are_views:
+            self._arrays = [_as_array(one) for one in tensors if one.dtype != torch.int64]
+            self._are_views = all(one.is_cpu and one.dtype != torch.bfloat16 for one in tensors)
+        weights = [array.tobytes() for array in self._arrays]
         changed = ids != self._ids or weights != self._weights
         self._objects, self._ids, self._weights = objects, ids, weights
         return changed
 
 
-def _bytes(tensor: Tensor) -> bytes:
-    return (
-        (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True).tobytes()
-    )
+def _as_array(tensor: Tensor) -> np.ndarray:
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
