@@ -237,7 +237,8 @@ def test_rl_zoo_trains_from_our_entry(tmp_path):
     (path,) = tmp_path.glob("logs/ppo/*/GridNav-v0.zip")
     code = (  # Loading it imports RL Zoo, which patches Gymnasium for the whole process.
         "import agents, sys, gymnasium as gym; from stable_baselines3 import PPO;"
-        "model = PPO.load(sys.argv[1]); model.set_env(gym.make('GridNav-v0', max_episode_steps=2));"
+        "PPO.load(sys.argv[1]); env = gym.make('GridNav-v0', max_episode_steps=2);"
+        "model = PPO.load(sys.argv[1], env);"
         "print(type(model.policy).__name__, agents.evaluate(model, episodes=50).success < 0.3)"
     )
     assert subprocess.check_output([sys.executable, "-c", code, path]).split() == [
