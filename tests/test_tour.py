@@ -28,8 +28,14 @@ def test_shipped_agents_plan():
     assert evaluate("converged", view_radius=4, episodes=20).success == 1
 
 
-def test_a_released_zip_opens():
-    assert isinstance(PPO.load(Path(__file__).parent / "formats/sb3-ppo.zip").policy, VINPolicy)
+def test_a_released_agent_opens():
+    stored = Path(__file__).parent / "formats/agent-1-vin.safetensors"
+    assert evaluate(stored, episodes=50).shortest == 1
+
+
+def test_stock_ppo_saves_and_loads(tmp_path):
+    PPO(VINPolicy, make(size=8), n_steps=64).learn(64).save(tmp_path / "model")
+    assert isinstance(PPO.load(tmp_path / "model").policy, VINPolicy)
 
 
 def test_tensorboard_starts():

@@ -18,7 +18,7 @@ from gridnav_env import checks
 MAX_ITERATIONS = 2**16
 _SECONDS_A_TAP = 1e-11
 """What the kernel takes for one weight at one cell in one step. It only guides choices."""
-_GPU_SECONDS_A_STEP = 6e-5
+_GPU_SECONDS_A_STEP = 1.2e-5
 """On a GPU a step takes about as long as launching its kernels, whatever the batch."""
 _KEPT_VALUES = 2**22
 """Up to this many, every step's values are kept for the backward pass, and not made again."""

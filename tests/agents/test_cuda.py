@@ -42,9 +42,9 @@ def test_cuda_agrees_with_the_cpu(planner, monkeypatch):
 )
 def test_a_run_on_cuda(tmp_path, algo):
     world = {"size": 6, "slip": 0.1}
-    result = train(
-        RunConfig(algo=algo, imitation_steps=200, steps=2000, device="cuda", env=world), tmp_path
-    )
+    imitation = 200 if RECIPES[algo].imitates else None
+    config = RunConfig(algo=algo, imitation_steps=imitation, steps=2000, device="cuda", env=world)
+    result = train(config, tmp_path)
     assert result.scores.success > 0.6
 
 

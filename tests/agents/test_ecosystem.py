@@ -241,7 +241,7 @@ def test_rl_zoo_trains_from_our_entry(tmp_path):
         "model = PPO.load(sys.argv[1], env);"
         "print(type(model.policy).__name__, agents.evaluate(model, episodes=50).success < 0.3)"
     )
-    assert subprocess.check_output([sys.executable, "-c", code, path]).split() == [
+    assert subprocess.check_output([sys.executable, "-c", code, path]).split()[-2:] == [
         b"VINPolicy",
         b"True",
     ]

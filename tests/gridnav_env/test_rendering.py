@@ -133,10 +133,11 @@ def test_a_heading_is_drawn():
 def test_space_pauses_and_a_wide_frame_fits_the_desktop(monkeypatch):
     window, frame, draws = Window("a"), np.zeros((500, 5000, 3), np.uint8), []
     window.show(frame, 0)
-    assert (
-        window._window.get_surface().get_size()[0] < pygame.display.get_desktop_sizes()[0][0]
-        and window._window.resizable
-    )
+    assert window._window.get_surface().get_width() < pygame.display.get_desktop_sizes()[0][0]
+    if hasattr(pygame, "Window"):
+        assert window._window.resizable
+    else:
+        assert pygame.display.get_surface().get_flags() & pygame.RESIZABLE
     draw = window._draw
 
     def pressing(*arguments):
