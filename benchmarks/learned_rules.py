@@ -56,8 +56,10 @@ def share_of_optimal_success(model: ModelBased, horizon: int = 200) -> float:
 
 
 def trained(make: object, steps: int) -> tuple[list[ModelBased], str]:
-    models = [ModelBased(ModelPolicy, make(), seed=seed) for seed in SEEDS]
-    times = [seconds(lambda model=model: model.learn(steps)) for model in models]
+    models, times = [], []
+    for seed in SEEDS:  # One after another, since building a model seeds numpy's global generator.
+        models.append(ModelBased(ModelPolicy, make(), seed=seed))
+        times.append(seconds(lambda: models[-1].learn(steps)))
     return models, f"{steps:,} steps, {np.median(times):.0f} s"
 
 

@@ -67,6 +67,18 @@ def test_a_tree_finds_the_rule_and_ignores_the_noise():
     assert found[:, 0].tolist() == [pytest.approx(0.8, abs=0.03), 0, 0]
 
 
+def test_a_run_of_luck_is_not_taken_for_a_rule():
+    """A hole swallows one try in three. Eleven escapes beside the goal do not make it safe."""
+    features = np.eye(27, dtype=np.int8)[[0, 1]]
+    features[:, 0] = 0
+
+    def splits(escapes):
+        moments = np.array([(600.0, 200, 200), (escapes, 0, 0)])
+        return trees.best_tree(features, moments, trees.evidence_on_chances, np.arange(0)).sides
+
+    assert not splits(11) and [side.mean for side in splits(30)] == [pytest.approx(1 / 3), 0]
+
+
 def test_it_takes_shortest_paths_on_maps_of_any_size(model):
     assert evaluate(model).shortest > 0.99
     large = evaluate(model, layout="maze", size=127, episodes=10)
