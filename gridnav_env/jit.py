@@ -13,9 +13,11 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
 Kernel = Callable[..., Any]
 
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
 _OWN_IMPORT = re.compile(rb"^from ((?:gridnav_env|agents)[\w.]*) import", re.MULTILINE)
 
 
@@ -30,8 +32,12 @@ class _Cache(FunctionCache):
         module = Path(inspect.getfile(function)).stem
         name = re.sub("[<>]", "", f"{module}.{function.__qualname__}")
         self._outdated = re.compile(f"{re.escape(name)}_(?!{stamp})[0-9a-f]{{8}}-")
+        self._own = f"{name}_{stamp}-*"
         function.__qualname__ += f"_{stamp}"
         super().__init__(function)
+
+    def is_empty(self) -> bool:
+        return not any(Path(self.cache_path).glob(self._own))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
@@ -57,17 +63,31 @@ def kernel(function: Kernel, calls: Sequence[Kernel] = (), **options: Any) -> Ke
         calls: Functions that it calls, but that its module does not import.
         **options: numba's.
     """
-    options = {"nogil": True, "error_model": "numpy", "_nrt": True} | options
-    compiled = numba.njit(**options)(function)
+    compiled = numba.njit(**_OPTIONS | {"nogil": True} | options)(function)
     stamp = sum(_checksum(Path(inspect.getfile(one))) for one in (function, *calls))
     with contextlib.suppress(RuntimeError):  # Raised if no cache folder is writable.
         compiled._cache = _Cache(function, f"{stamp % 2**32:08x}")
     return compiled
 
 
-def inline(function: Kernel) -> Kernel:
-    """Compiles an inner-loop helper. It counts no references, so it can make or return no array."""
+def awaits_caching(compiled: Any) -> bool:
+    """Whether a kernel has a place on disk, and nothing in it yet."""
+    return isinstance(compiled._cache, _Cache) and compiled._cache.is_empty()
+
+
+def lean(function: Kernel) -> Kernel:
+    """Compiles a kernel that counts no references. It is faster, but can make no array."""
     return kernel(function, forceinline=True, _nrt=False)
+
+
+def helper(function: Kernel, **options: Any) -> Kernel:
+    """Lets kernels call a function. With no way in from Python, it compiles in half the time."""
+    return register_jitable(**_OPTIONS | options)(function)
+
+
+def inline(function: Kernel) -> Kernel:
+    """A helper for inner loops, which like a ``lean`` kernel can make no array."""
+    return helper(function, forceinline=True, _nrt=False)
 
 
 def parallel(function: Kernel) -> Kernel:
@@ -99,6 +119,18 @@ def fill(plane: np.ndarray, value: Any) -> None:
     cells = plane.flat
     for index in range(plane.size):
         cells[index] = value
+
+
+@inline
+def argmax(values: np.ndarray) -> int:
+    """``values.argmax()`` for a contiguous array, in two passes that can be vectorised."""
+    cells, first = values.flat, np.uint32(values.size - 1)
+    highest = cells[0]
+    for index in range(values.size):
+        highest = cells[index] if cells[index] > highest else highest
+    for index in range(values.size):
+        first = min(first, np.uint32(index) if cells[index] == highest else np.uint32(2**32 - 1))
+    return int(np.int64(first))
 
 
 @inline

@@ -8,10 +8,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from gridnav_env.grid import TERRAIN, WALLS
-from gridnav_env.jit import Kernel, fill, inline, kernel
+from gridnav_env.jit import Kernel, fill, helper, inline, kernel
 from gridnav_env.randomness import Record, below, uniform
 
 # For each set of the four ways N, E, S and W, as bits: those ways in order, and their number.
@@ -37,7 +36,7 @@ def _stamp(plane: np.ndarray, row: int, col: int, radius: float, value: int) -> 
             plane[cell] = value if inside else plane[cell]
 
 
-@register_jitable
+@helper
 def obstacles(walls: np.ndarray, rng: Record, density: float) -> None:
     """Discs and boxes, as in the VIN paper. Their number is uniform, up to a most.
 
@@ -65,7 +64,7 @@ def obstacles(walls: np.ndarray, rng: Record, density: float) -> None:
                     walls[r, np.uint32(min(max(left + min(right, width - 1), 0), cols - 1))] = 1
 
 
-@register_jitable
+@helper
 def scatter(walls: np.ndarray, rng: Record, density: float) -> None:
     """Single cells, each a wall with chance 0.4 × density. Beyond 0.4 the floor falls apart."""
     for row in range(1, walls.shape[0] - 1):
@@ -73,7 +72,7 @@ def scatter(walls: np.ndarray, rng: Record, density: float) -> None:
             walls[row, col] = uniform(rng) < 0.4 * density
 
 
-@register_jitable
+@helper
 def maze(walls: np.ndarray, rng: Record, density: float) -> None:
     """A depth-first maze with one route between any two cells. Density is the share of it kept."""
     fill(walls, 1)
@@ -85,7 +84,7 @@ def maze(walls: np.ndarray, rng: Record, density: float) -> None:
                 walls[r, c] &= uniform(rng) < density
 
 
-@kernel
+@helper
 def _carve_maze(walls: np.ndarray, rng: Record) -> None:
     """Junctions lie on every second line. They are numbered, with a ring round them."""
     rows, cols = walls.shape
@@ -129,7 +128,7 @@ def _thick_line(side: int, rng: Record) -> int:
     return 1 + below(rng, junctions - 1) if side % 2 == 0 and junctions > 1 else junctions
 
 
-@register_jitable
+@helper
 def rooms(walls: np.ndarray, rng: Record, density: float) -> None:
     """Rooms joined by doors. Walls divide the floor until no side is longer than 3 / density."""
     pending = [(1, 1, walls.shape[0] - 1, walls.shape[1] - 1)]
@@ -165,7 +164,7 @@ def _build_wall(line: np.ndarray, rng: Record) -> None:
         line[2 * below(rng, (len(line) + 1) // 2)] = 0
 
 
-@register_jitable
+@helper
 def mixed(walls: np.ndarray, rng: Record, density: float) -> None:
     """One of the other four, by lot. Mazes take twice the density, so 0.5 gives every default."""
     lot = below(rng, 4)

@@ -1,7 +1,7 @@
 """The env's arguments as a whole: checked against each other, and shared by every interface."""
 
 import os
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -206,13 +206,8 @@ class Settings(Options):
     @cached_property
     def rules(self) -> Record:
         """The ``RULES`` record that kernels and solvers take."""
-        rules, motion = np.zeros(1, RULES)[0], self.motion
-        rules["poses"], rules["actions"] = motion.poses, motion.actions
+        rules, motion = _rules_of_motion(self.moves).copy()[0], self.motion
         rules["length"][: motion.actions] = self.lengths
-        for name in ("next_pose", "previous_pose", "offset", "veers"):
-            table = getattr(motion, name)
-            rules[name][tuple(slice(side) for side in table.shape)] = table
-        rules["diagonals"] = motion.offset.all(axis=-1).any()
         for name in ("corner_cutting", "shaping", "shaping_gamma", "slip", "goal_reward"):
             rules[name] = getattr(self, name)
         # By default it shrinks with the area, so that no walk costs as much as a crash.
@@ -229,6 +224,19 @@ class Settings(Options):
         exploring = 2 * self.cells * (2 if motion.poses > 1 else 1) * self.has_fog
         rules["max_steps"] = self.max_steps or exploring
         return rules
+
+
+@cache
+def _rules_of_motion(moves: int | str) -> np.ndarray:
+    """The part of ``RULES`` that follows from the moves alone, as an array of one."""
+    boxed, motion = np.zeros(1, RULES), MOTIONS[moves]
+    rules = boxed[0]
+    rules["poses"], rules["actions"] = motion.poses, motion.actions
+    for name in ("next_pose", "previous_pose", "offset", "veers"):
+        table = getattr(motion, name)
+        rules[name][tuple(slice(side) for side in table.shape)] = table
+    rules["diagonals"] = motion.offset.all(axis=-1).any()
+    return boxed
 
 
 def _as_rows(masks: np.ndarray | None) -> Any:

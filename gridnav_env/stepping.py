@@ -10,7 +10,7 @@ from gridnav_env.dynamics.episodes import as_cell, as_state, move
 from gridnav_env.dynamics.observations import observe
 from gridnav_env.dynamics.sight import look
 from gridnav_env.grid import WALLS
-from gridnav_env.jit import inline, kernel
+from gridnav_env.jit import inline, kernel, lean
 from gridnav_env.randomness import Record
 from gridnav_env.solvers.expert import shortest
 
@@ -42,7 +42,7 @@ def _step(
     episode.done = episode.terminated or episode.truncated
 
 
-@inline
+@lean
 def open_eyes(world: World, boxed: np.ndarray) -> None:
     """Leaves only what can be seen from the start, in each episode that has just begun."""
     maps, seen, episodes = world
@@ -53,7 +53,7 @@ def open_eyes(world: World, boxed: np.ndarray) -> None:
             look(maps[index, WALLS], seen[index], row, col, boxed[0].view_radius)
 
 
-@inline
+@lean
 def step_one(
     maps: np.ndarray,
     seen: np.ndarray,
@@ -69,7 +69,7 @@ def step_one(
     return episode.reward, episode.terminated, episode.truncated, episode.success
 
 
-@inline
+@lean
 def step_all(world: World, boxed: np.ndarray, actions: np.ndarray) -> bool:
     """Steps every episode that is not done. Steps none, and returns False, on a bad action."""
     (maps, seen, episodes), rules = world, boxed[0]

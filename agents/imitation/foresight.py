@@ -7,7 +7,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
 from agents.imitation.teachers import Explorer
 from agents.layers.advantages import advantages
-from agents.layers.distance import distances, onward
+from agents.layers.distance import cost_table, distances, onward
+from agents.planners.context import Search
 from agents.planners.converged import Converged
 from gridnav_env.dynamics.rules import open_moves_everywhere
 from gridnav_env.grid import GOAL, WALLS
@@ -32,7 +33,8 @@ class ForesightObjective:
     rate = 0.004
 
     def __init__(self, planner: Converged, settings: Settings, seed: int) -> None:
-        self._planner, self._settings = planner, settings
+        assert planner.context_net is not None
+        self._planner, self._context, self._settings = planner, planner.context_net, settings
         self._explorer = Explorer(settings, settings.how_many(_BATCH_CELLS, 64), seed + 1)
 
     def __call__(self, step: int, progress: float) -> Tensor:
@@ -46,9 +48,9 @@ class ForesightObjective:
         that are all but sure to be walls.
         """
         planner = self._planner
-        assert planner.context_net is not None
-        log_factors = planner.context_net(planner.assume(planner.on_device(known)))
-        logits = log_factors.movedim(1, -1)[planner.on_device(known[:, -1] != 0)] + _SURE_WALL
+        assert isinstance(self._context, Search)
+        odds = self._context.wall_odds(planner.on_device(known))
+        logits = odds.movedim(1, -1)[planner.on_device(known[:, -1] != 0)] + _SURE_WALL
         walls = planner.floats(truth[:, WALLS][known[:, -1] != 0])[:, None].expand_as(logits)
         return binary_cross_entropy_with_logits(logits, walls)
 
@@ -63,15 +65,9 @@ class ForesightObjective:
 
         maps = planner.on_device(known)
         allowed = planner.on_device(open_moves_everywhere(known, rules))
-        steps = planner.floats(self._settings.lengths) * planner.context_factors(maps)
-        stopping = torch.where(maps[:, GOAL] > 0, 0, _SHUT)[..., None, None]
-        steps = torch.where(allowed, steps, _SHUT)
-        table = (
-            torch.cat([steps, stopping.expand(*steps.shape[:-1], 1)], dim=-1).flatten(0, 2).double()
-        )
-        kinds = torch.arange(len(table), dtype=torch.int32, device=table.device).view(
-            stopping.shape[:3]
-        )
+        steps = planner.floats(self._settings.lengths) * self._context.factors(maps)
+        stopping = torch.where(maps[:, GOAL] > 0, 0.0, _SHUT)
+        table, kinds = cost_table(torch.where(allowed, steps, _SHUT), stopping)
         plans = advantages(table, kinds, distances(table, kinds), states)
 
         here = planner.floats(true_distance)

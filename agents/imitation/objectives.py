@@ -19,7 +19,8 @@ def imitation_loss(logits: Tensor, right: Tensor) -> Tensor:
     """−log Σ π(a | s) over the right actions: cross-entropy that counts any of them as right."""
     # Normalised first: on long routes logits are large, and a difference of two sums of them has a
     # gradient that is all rounding error.
-    return -logits.log_softmax(dim=1).masked_fill(~right, -math.inf).logsumexp(dim=1).mean()
+    log_probs = logits.T.contiguous().log_softmax(dim=0)  # Along a short last axis torch is slow.
+    return -log_probs.masked_fill(~right.T, -math.inf).logsumexp(dim=0).mean()
 
 
 class StateObjective:

@@ -115,23 +115,23 @@ class TasteObjective:
     def __init__(
         self, planner: Converged, settings: Settings, data: Demonstrations, seed: int
     ) -> None:
-        self._planner, self._episodes, self._seed = planner, _Episodes(data, settings), seed
+        assert planner.context_net is not None
+        self._planner, self._context = planner, planner.context_net
+        self._episodes, self._seed = _Episodes(data, settings), seed
         self._training = np.flatnonzero(~self._episodes.held_out)
 
     def _loss(self, chosen: np.ndarray, margin: float, turns: int = 0) -> Tensor:
         (maps, routes), planner = self._episodes.routes(chosen), self._planner
         settings = self._episodes.settings
-        costs = planner.floats(settings.lengths) * planner.context_factors(
-            planner.on_device(maps), turns
-        )
+        factors = self._context.factors(planner.on_device(maps), turns)
+        costs = planner.floats(settings.lengths) * factors
         allowed = planner.on_device(open_moves_everywhere(maps, settings.rules))
         return route_loss(torch.where(allowed, costs, math.inf), routes, margin)
 
     def __call__(self, step: int, progress: float) -> Tensor:
         count = self._episodes.settings.how_many(_BATCH_CELLS, 64, least=2)
         chosen = np.random.default_rng([self._seed, step]).choice(self._training, count)
-        assert self._planner.context_net is not None
-        weights = (one for one in self._planner.context_net.parameters() if one.ndim > 1)
+        weights = (one for one in self._context.parameters() if one.ndim > 1)
         decay = _WEIGHT_DECAY * sum(one.square().sum() for one in weights)
         return self._loss(chosen, _MARGIN * max(0.0, 1 - progress / 0.8), step % 4) + decay
 
@@ -141,8 +141,7 @@ class TasteObjective:
         batches = self._episodes.sample(self._episodes.held_out)
         if not batches:
             return None
-        context, weights = self._planner.context_net, [len(chosen) for chosen in batches]
-        assert context is not None
+        context, weights = self._context, [len(chosen) for chosen in batches]
 
         def judge() -> tuple[float, float]:
             gaps = [gap for chosen in batches for gap in self._gaps(chosen)]

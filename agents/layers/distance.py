@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from agents.layers import distance_kernel as kernels
+from agents.layers.cells import Cells
 from agents.layers.operators import add_gradient, is_traced, operator
 from agents.layers.threads import share_out, threads_for
 from gridnav_env.dynamics.motion import Motion, find_motion
@@ -45,10 +46,8 @@ def distance_map(
         table = costs.new_tensor([[[*lengths, math.inf]], [[*lengths, 0.0]]], dtype=torch.float64)
         distance = distances(table, goal.int(), costs.double())
     else:
-        stop = torch.where(goal, 0.0, math.inf)[..., None].double()
-        table = torch.cat([costs.permute(0, 2, 3, 1).double(), stop], dim=-1)
-        kinds = torch.arange(goal.numel(), dtype=torch.int32, device=goal.device).view(goal.shape)
-        distance = distances(table.reshape(-1, 1, moves + 1), kinds)
+        steps = costs.permute(0, 2, 3, 1)[:, :, :, None]
+        distance = distances(*cost_table(steps, torch.where(goal, 0.0, math.inf)))
     return distance[:, 0].to(torch.promote_types(costs.dtype, torch.float32))
 
 
@@ -68,6 +67,12 @@ def _check(costs: Tensor, goal: Tensor, moves: int, diagonal_cost: float) -> Non
             f"costs must have shape {count, rows, cols} like the goal, or "
             f"{count, moves, rows, cols} for {moves} moves; got {tuple(costs.shape)}"
         )
+
+
+def cost_table(steps: Tensor, stopping: Tensor) -> Cells:
+    """What ``distances`` takes, from the costs of moves (B, H, W, O, A) and stops (B, H, W)."""
+    stopping = stopping[..., None, None].expand(*steps.shape[:-1], 1)
+    return Cells.of_each(torch.cat([steps.double(), stopping.double()], dim=-1))
 
 
 def distances(costs: Tensor, kinds: Tensor, ground: Tensor | None = None) -> Tensor:

@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from gridnav_env.jit import inline, kernel, parallel
+from gridnav_env.jit import copy, fill, helper, inline, kernel, parallel
 from gridnav_env.solvers.heap import Heap, new_heap, pop, push
 
 Arrays = tuple[np.ndarray, ...]
 NO_ROUTE = -1
+_IDLE = -1
+"""In place of a count of children, for a state that has no gradient to hand on."""
 
 
 class _Search(NamedTuple):
@@ -28,7 +30,7 @@ class _Search(NamedTuple):
     area: int
 
 
-@kernel
+@helper
 def _jumps(motion: Arrays, rows: int, cols: int) -> np.ndarray:
     """How far each pose's actions move a flat index into (O, rows, cols). Shape (O, A)."""
     next_pose, offset = motion
@@ -137,17 +139,21 @@ def backward(
     flow, children = np.empty(poses * area), np.empty(poses * area, np.int8)
     for index in range(count):
         kind, choices = kinds[index].reshape(-1), trees[index].reshape(-1)
-        given, children[:] = gradient[index].reshape(-1), 0
-        for pose, cell in np.ndindex(poses, area):
-            state = pose * area + cell
-            flow[state], choice = given[state], choices[state]
-            if NO_ROUTE < choice < stop:
-                children[state + jumps[pose, choice]] += 1
+        copy(gradient[index], flow)
+        fill(children, _IDLE)
+        # Only the routes from states with a gradient take part. Each ends where it joins another.
+        for source in range(poses * area):
+            state, is_new = source, flow[source] != 0 and children[source] == _IDLE
+            children[source] += is_new
+            while is_new and NO_ROUTE < choices[state] < stop:
+                state += jumps[state // area if poses > 1 else 0, choices[state]]
+                is_new = children[state] == _IDLE
+                children[state] += 1 + is_new
         # A state hands its gradient to its parent once all its children have handed in theirs.
         for leaf in range(poses * area):
             state = leaf
             while children[state] == 0 and choices[state] != NO_ROUTE:
-                choice, share, children[state] = choices[state], flow[state], -1
+                choice, share, children[state] = choices[state], flow[state], _IDLE
                 pose, cell = divmod(state, area) if poses > 1 else (0, state)
                 weight = 1.0
                 if choice != stop:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridnav_env.jit import inline, kernel
+from gridnav_env.jit import helper, inline, kernel
 from gridnav_env.solvers.heap import Heap, new_heap, pop, push
 
 REACH = 2
@@ -28,7 +28,7 @@ class _Graph(NamedTuple):
     area: int
 
 
-@kernel
+@helper
 def _index(dynamics: Any, rows: int, cols: int) -> _Graph:
     outcomes, (_, poses, actions) = dynamics.outcomes, dynamics.rewards.shape
     jumps, first = np.empty(len(outcomes), np.int64), np.zeros(poses * actions + 1, np.int64)

@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from gridnav_env.jit import Kernel, kernel
+from gridnav_env.jit import Kernel, helper, kernel
 
 WIDTH = 16
 Lanes = Any
@@ -127,7 +127,7 @@ def lane_sum(_typing: Any, vector: Any) -> Any:
     return types.float32(_LANES), emit
 
 
-@kernel
+@helper
 def aligned_zeros(rows: int, length: int) -> np.ndarray:
     """A float32 array whose rows begin on cache lines, if ``length`` is a multiple of WIDTH."""
     memory = np.zeros(rows * length + WIDTH, np.float32)

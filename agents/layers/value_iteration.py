@@ -11,17 +11,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
+from agents.layers.cells import Cells
 from agents.layers.operators import add_gradient, is_traced, operator
 from agents.layers.threads import share_out, threads_for
 from gridnav_env import checks
+
+Arrays = tuple[np.ndarray, ...]
 
 MAX_ITERATIONS = 2**16
 _SECONDS_A_TAP = 1e-11
 """What the kernel takes for one weight at one cell in one step. It only guides choices."""
 _GPU_SECONDS_A_STEP = 1.2e-5
 """On a GPU a step takes about as long as launching its kernels, whatever the batch."""
-_KEPT_VALUES = 2**22
-"""Up to this many, every step's values are kept for the backward pass, and not made again."""
+_KEPT_VALUES = 2**23
+"""Up to this many, every step's values and choices are kept for the backward pass."""
+_MOST_VALUES = 2**28
+"""Up to this many may be made again at once, so that each thread has a map."""
+_NO_HISTORY = np.empty((0, 0, 0, 0), np.float32)
 _LONGEST_CALL = 0.5
 """Seconds. Python sees Ctrl-C only between two calls of a kernel."""
 
@@ -55,7 +61,8 @@ class ValueIteration(nn.Module):
             raise ValueError(f"reward must be a tensor of shape (B, {wanted}, H, W); got {got}")
         count, _, rows, cols = reward.shape
         cells = torch.arange(count * rows * cols, device=reward.device)
-        q = q_values(reward, self.reward_kernels, self.value_kernels, cells, self.iterations)
+        kernels = self.reward_kernels.flatten(2), self.value_kernels.flatten(2)
+        q = q_values(*Cells.from_planes(reward), *kernels, cells, self.iterations)
         return q.view(count, rows, cols, q.shape[1]).permute(0, 3, 1, 2).contiguous()
 
     def extra_repr(self) -> str:
@@ -64,53 +71,72 @@ class ValueIteration(nn.Module):
 
 
 def q_values(
-    reward: Tensor, reward_kernels: Tensor, value_kernels: Tensor, states: Tensor, iterations: int
+    rewards: Tensor,
+    kinds: Tensor,
+    on_reward: Tensor,
+    on_value: Tensor,
+    states: Tensor,
+    iterations: int,
 ) -> Tensor:
     """``definition``, by whichever way is faster, in at least float32."""
-    exact = torch.float64 in (reward.dtype, value_kernels.dtype)
+    exact = torch.float64 in (rewards.dtype, on_value.dtype)
     precision = torch.float64 if exact else torch.float32
-    inputs = reward.to(precision), reward_kernels.to(precision), value_kernels.to(precision)
-    if exact or _prefers_definition(*inputs):
+    if not rewards.dtype == on_reward.dtype == on_value.dtype == precision:
+        rewards, on_reward, on_value = (one.to(precision) for one in (rewards, on_reward, on_value))
+    inputs = rewards, kinds, on_reward, on_value, states, iterations
+    if exact or _prefers_definition(kinds, on_value):
         # An error compounds over K steps, so half precision will not do.
-        with torch.autocast(reward.device.type, enabled=False):
-            return definition(*inputs, states, iterations)
-    keep = torch.is_grad_enabled() and reward.is_cpu and not is_traced()
-    keep = keep and (iterations + 1) * reward[:, 0].numel() * value_kernels.shape[1] <= _KEPT_VALUES
-    return _value_iteration(*inputs, states, iterations, keep)[0]
+        with torch.autocast(rewards.device.type, enabled=False):
+            return definition(*inputs)
+    keep = torch.is_grad_enabled() and rewards.is_cpu and not is_traced()
+    keep = keep and math.prod(_history_shape(kinds, on_value, iterations + 1)) <= _KEPT_VALUES
+    return _value_iteration(*inputs, keep)[0]
 
 
 def definition(
-    reward: Tensor, reward_kernels: Tensor, value_kernels: Tensor, states: Tensor, iterations: int
+    rewards: Tensor,
+    kinds: Tensor,
+    on_reward: Tensor,
+    on_value: Tensor,
+    states: Tensor,
+    iterations: int,
 ) -> Tensor:
     """Value iteration with a plane of V, and C channels of Q, for each pose.
 
     Args:
-        reward: (B, R, H, W).
-        reward_kernels: (O × C, R, 3, 3).
-        value_kernels: (O × C, O, 3, 3).
+        rewards: For each kind of cell, (U, R).
+        kinds: Each cell's row in the rewards, (B, H, W) int32.
+        on_reward: The 3×3 kernels on the reward map, (O × C, R, 9).
+        on_value: Those on V, (O × C, O, 9).
         states: Flat indices into (B, O, H, W), shape (N,).
         iterations: K.
 
     Returns:
         Q at the states, (N, C).
     """
-    by_pose = value_kernels.shape[1], value_kernels.shape[0] // value_kernels.shape[1]
-    q = immediate = conv2d(reward, reward_kernels, padding=1)
+    by_pose = on_value.shape[1], on_value.shape[0] // on_value.shape[1]
+    on_reward, on_value = on_reward.unflatten(2, (3, 3)), on_value.unflatten(2, (3, 3))
+    q = immediate = conv2d(Cells(rewards, kinds).planes(), on_reward, padding=1)
     for _ in range(iterations):
         value = q.unflatten(1, by_pose).max(dim=2).values
-        q = immediate + conv2d(value, value_kernels, padding=1)
+        q = immediate + conv2d(value, on_value, padding=1)
     return q.unflatten(1, by_pose).permute(0, 1, 3, 4, 2).flatten(0, 3)[states]
 
 
-def _prefers_definition(reward: Tensor, _reward_kernels: Tensor, value_kernels: Tensor) -> bool:
-    if torch.onnx.is_in_onnx_export() or not _kernel_works():
+def _prefers_definition(kinds: Tensor, on_value: Tensor) -> bool:
+    if (is_traced() and torch.onnx.is_in_onnx_export()) or not _kernel_works():
         return True
-    if reward.is_cpu:
+    if on_value.is_cpu:
         return False
     if torch.compiler.is_compiling():
         return True
-    seconds = _SECONDS_A_TAP * value_kernels.numel() * reward.shape[2] * reward.shape[3]
-    return len(reward) * seconds / threads_for(len(reward), 1.0) > _GPU_SECONDS_A_STEP
+    seconds = len(kinds) * _seconds_a_step(kinds, on_value)
+    return seconds / threads_for(len(kinds), 1.0) > _GPU_SECONDS_A_STEP
+
+
+def _seconds_a_step(kinds: Any, on_value: Any) -> float:
+    """Of one map, in the kernel."""
+    return _SECONDS_A_TAP * math.prod(on_value.shape) * kinds.shape[1] * kinds.shape[2]
 
 
 @functools.cache
@@ -136,84 +162,91 @@ def _kernel_works() -> bool:
 _kernel_works._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
-def _inputs(
-    reward: np.ndarray, on_reward: np.ndarray, on_value: np.ndarray, states: np.ndarray
-) -> tuple[tuple[np.ndarray, ...], float]:
-    """What both kernels read, and the seconds that one step of one map takes."""
-    count, rewards, rows, cols = reward.shape
-    poses = on_value.shape[1]
-    # Map b reads the states numbered order[bounds[b] : bounds[b + 1]].
-    order = np.argsort(states, kind="stable")
-    bounds = np.searchsorted(states, np.arange(count + 1) * (poses * rows * cols), sorter=order)
-    if bounds[0] != 0 or bounds[-1] != len(states):
-        raise ValueError(f"states must index a batch of shape {count, poses, rows, cols}")
-    by_input = np.concatenate([on_reward, on_value], axis=1).swapaxes(0, 1)
-    weights = np.ascontiguousarray(by_input).reshape(rewards + poses, -1, 9)
-    return (reward, weights, states, order, bounds), _SECONDS_A_TAP * on_value.size * rows * cols
-
-
-def _shapes(reward: Any, on_value: Any, states: Any, iterations: int, keep: bool) -> list[tuple]:
-    """Of Q at the states, and of every step's V as the kernel lays it out."""
-    (count, _, rows, cols), (channels, poses), history = reward.shape, on_value.shape[:2], (0,) * 4
-    if keep and (kernels := _load_kernels()):
-        margin, body = kernels.layout.py_func(rows, cols)
-        history = count, iterations + 1, poses, body + 2 * margin
-    return [(states.shape[0], channels // poses), history]
-
-
-@operator(
-    "(Tensor reward, Tensor on_reward, Tensor on_value, Tensor states, int iterations, bool keep) "
-    "-> (Tensor, Tensor)",
-    lambda reward, _, *rest: tuple(map(reward.new_empty, _shapes(reward, *rest))),
-)
-def _value_iteration(
-    reward: np.ndarray,
-    on_reward: np.ndarray,
-    on_value: np.ndarray,
-    states: np.ndarray,
-    iterations: int,
-    keep: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    kernels, (inputs, seconds) = _load_kernels(), _inputs(reward, on_reward, on_value, states)
+def _history_shape(kinds: Any, on_value: Any, steps: int) -> tuple[int, ...]:
+    """Of so many steps' values and choices, as the kernel lays them out."""
+    kernels, (count, rows, cols) = _load_kernels(), kinds.shape
     assert kernels is not None
-    (count, _, rows, cols), poses = reward.shape, on_value.shape[1]
-    shapes = _shapes(reward, on_value, states, iterations, keep)
-    # torch's memory begins on a cache line, which the kernel's loads need to be quick.
-    q, history = (torch.empty(shape, dtype=torch.float32, device="cpu").numpy() for shape in shapes)
-    # A long run is made in stints, which hand V on.
-    stint = iterations if keep else max(8, int(_LONGEST_CALL / max(count * seconds, 1e-9)))
-    carried = np.zeros((count if stint < iterations else 0, poses, rows, cols), np.float32)
+    return count, steps, 2 * on_value.shape[1], kernels.line_for(rows, cols).length
+
+
+def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """torch's memory begins on a cache line, which the kernel's loads need to be quick."""
+    return torch.empty(shape, dtype=torch.float32, device="cpu").numpy()
+
+
+def _empty_results(
+    rewards: Tensor, kinds: Tensor, _: Tensor, on_value: Tensor, states: Tensor, *numbers: int
+) -> tuple[Tensor, Tensor]:
+    (iterations, keep), channels = numbers, on_value.shape[0] // on_value.shape[1]
+    history = _history_shape(kinds, on_value, iterations + 1) if keep else (0,) * 4
+    return rewards.new_empty(states.shape[0], channels), rewards.new_empty(history)
+
+
+def _forward(inputs: Arrays, iterations: int, keep: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Q at the states, and with ``keep`` the history."""
+    kernels, (_, kinds, _, on_value, states, *_) = _load_kernels(), inputs
+    assert kernels is not None
+    count, seconds = len(kinds), _seconds_a_step(kinds, on_value)
+    q = np.empty((len(states), len(on_value) // on_value.shape[1]), np.float32)
+    # A long run is made in stints, and the last two steps carry over from one to the next.
+    stint = max(8, int(_LONGEST_CALL / max(count * seconds, 1e-9)))
+    steps = iterations + 1 if keep else 2 if stint < iterations else 0
+    history = _aligned(_history_shape(kinds, on_value, steps)) if steps else _NO_HISTORY
     for done in range(0, iterations, stint):
-        steps = min(stint, iterations - done)
-        task = inputs, steps, (q if done + steps == iterations else q[:0], carried, history)
-        share_out(kernels.forward, kernels.forward_in_parts, task, count, steps * seconds)
-    return q, history
+        until = min(done + stint, iterations)
+        task = inputs, (done, until, iterations), (q, history)
+        share_out(kernels.forward, kernels.forward_in_parts, task, count, (until - done) * seconds)
+    return q, history if keep else _NO_HISTORY.copy()
+
+
+def _grouped(*inputs: np.ndarray) -> Arrays:
+    """The inputs, and which states each map reads."""
+    kernels, (_, kinds, _, on_value, states) = _load_kernels(), inputs
+    assert kernels is not None
+    each = on_value.shape[1] * kinds.shape[1] * kinds.shape[2]
+    return *inputs, *kernels.group(states, len(kinds), each)
+
+
+_SCHEMA = (
+    "Tensor rewards, Tensor kinds, Tensor on_reward, Tensor on_value, Tensor states, "
+    "int iterations, bool keep"
+)
+
+
+@operator(f"({_SCHEMA}) -> (Tensor, Tensor)", _empty_results)
+def _value_iteration(*arguments: Any) -> tuple[np.ndarray, np.ndarray]:
+    *inputs, iterations, keep = arguments
+    return _forward(_grouped(*inputs), iterations, keep)
 
 
 @operator(
-    "(Tensor gradient, Tensor history, Tensor reward, Tensor on_reward, Tensor on_value, "
-    "Tensor states, int iterations, bool keep) -> (Tensor, Tensor, Tensor)",
-    lambda _, __, *inputs: tuple(one.new_empty(one.shape) for one in inputs[:3]),
+    f"(Tensor gradient, Tensor history, {_SCHEMA}) -> (Tensor, Tensor, Tensor)",
+    lambda _, __, rewards, ___, *rest: tuple(
+        one.new_empty(one.shape) for one in (rewards, *rest[:2])
+    ),
 )
-def _value_iteration_backward(
-    gradient: np.ndarray,
-    history: np.ndarray,
-    reward: np.ndarray,
-    on_reward: np.ndarray,
-    on_value: np.ndarray,
-    states: np.ndarray,
-    iterations: int,
-    _keep: bool,
-) -> tuple[np.ndarray, ...]:
-    kernels, (inputs, seconds) = _load_kernels(), _inputs(reward, on_reward, on_value, states)
+def _value_iteration_backward(gradient: np.ndarray, history: np.ndarray, *arguments: Any) -> Arrays:
+    """If no history was kept, it is made again, for a few maps at a time."""
+    kernels, (*inputs, iterations, keep) = _load_kernels(), arguments
     assert kernels is not None
-    count, rewards = reward.shape[:2]
-    # Each map has its own slot, so the sum does not depend on the number of threads.
-    results = np.empty_like(reward), np.empty((count, *inputs[1].shape), np.float32)
-    task = inputs, iterations, (gradient, history), results
-    share_out(kernels.backward, kernels.backward_in_parts, task, count, 3 * iterations * seconds)
-    total = results[1].sum(axis=0).swapaxes(0, 1).reshape(len(on_value), -1, 3, 3)
-    return results[0], total[:, :rewards].copy(), total[:, rewards:].copy()
+    rewards, kinds, on_reward, on_value, states, order, bounds = _grouped(*inputs)
+    count, seconds = len(kinds), 2 * iterations * _seconds_a_step(kinds, on_value)
+    each = math.prod(_history_shape(kinds, on_value, iterations + 1)[1:])
+    for_threads = min(torch.get_num_threads(), _MOST_VALUES // each)
+    at_once = max(1, count if keep else max(_KEPT_VALUES // each, for_threads))
+    # Each map has its own slot, so the sums do not depend on the number of threads.
+    d_planes = np.empty((count, rewards.shape[1], *kinds.shape[1:]), np.float32)
+    d_weights = np.empty((count, on_reward.size + on_value.size), np.float32)
+    for first in range(0, count, at_once):
+        part = slice(first, first + at_once)
+        some = rewards, kinds[part], on_reward, on_value, states, order, bounds[first:]
+        given = gradient, history if keep else _forward(some, iterations, True)[1]
+        task = some, given, (d_planes[part], d_weights[part])
+        share_out(kernels.backward, kernels.backward_in_parts, task, len(kinds[part]), seconds)
+    d_rewards, totals = np.zeros_like(rewards), d_weights.sum(axis=0)
+    kernels.add_by_kind(d_planes, kinds, d_rewards)
+    d_on_reward, d_on_value = totals[: on_reward.size].copy(), totals[on_reward.size :].copy()
+    return d_rewards, d_on_reward.reshape(on_reward.shape), d_on_value.reshape(on_value.shape)
 
 
 add_gradient(_value_iteration, _value_iteration_backward, lambda *inputs: definition(*inputs[:-1]))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from agents.navigation.search import Graph, Work, distances_from, find_path
+from agents.navigation.search import Graph, Work, distances_from, find_path, shut_the_edges
 from agents.policies.base import MoveCosts
 from gridnav_env.grid import Cell
 from gridnav_env.solvers.heap import new_heap
@@ -27,10 +27,7 @@ class CostField:
         self.learned, self.ground, self.shape = learned, ground, learned.kinds.shape
         (offsets,), size = learned.motion.offset, learned.kinds.size
         moves = learned.open.copy()
-        for move, (down, right) in enumerate(offsets.tolist()):
-            shut = ~np.uint16(1 << move)
-            moves[slice(None, -down) if down <= 0 else slice(-down, None)] &= shut
-            moves[:, slice(None, -right) if right <= 0 else slice(-right, None)] &= shut
+        shut_the_edges(moves, offsets)
         self.graph = Graph(
             moves.reshape(-1),
             learned.kinds.reshape(-1).view(np.uint32),

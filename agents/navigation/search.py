@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from gridnav_env.jit import divide, inline, kernel
+from gridnav_env.jit import divide, helper, inline, kernel, lean
 from gridnav_env.solvers.heap import Heap, pop, push
 
 _TIE_BREAK = 1 + 1e-6
@@ -48,6 +48,20 @@ class Work(NamedTuple):
     came_by: np.ndarray
     touched: np.ndarray
     heap: Heap
+
+
+@lean
+def shut_the_edges(moves: np.ndarray, offsets: np.ndarray) -> None:
+    """Clears the bits (H, W) of the moves that would leave the map."""
+    rows, cols = moves.shape
+    for move in range(len(offsets)):
+        down, right = offsets[move, 0], offsets[move, 1]
+        for row in range(rows):
+            first, last = (0, -right) if right <= 0 else (max(0, cols - right), cols)
+            if not 0 <= row + down < rows:
+                first, last = 0, cols
+            for col in range(first, min(last, cols)):
+                moves[row, col] &= ~(1 << move)
 
 
 @inline
@@ -116,7 +130,7 @@ def find_path(
     return path, found
 
 
-@kernel
+@helper
 def _most_telling(bounds: np.ndarray) -> np.ndarray:
     """The few landmarks that give the highest bounds for the whole route."""
     active = np.empty(min(len(bounds), _ACTIVE_LANDMARKS), np.uint32)

@@ -115,7 +115,7 @@ class Planner(nn.Module):
         """The options that must change for it to see along routes of so many steps."""
         return {}
 
-    def move_costs(self, maps: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
+    def move_costs(self, maps: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         """If it takes the cheapest route by costs that hold for any goal, those for a search.
 
         Returns:
@@ -133,11 +133,12 @@ class Planner(nn.Module):
 
     def on_device(self, array: np.ndarray) -> Tensor:
         """An array as a tensor on the planner's device."""
-        return torch.from_numpy(array).to(self.log_sharpness.device)
+        return torch.as_tensor(array, device=self.log_sharpness.device)
 
     def floats(self, values: np.ndarray | Tensor) -> Tensor:
         """Values in the planner's precision, on its device."""
-        return torch.as_tensor(values).to(self.log_sharpness)
+        like = self.log_sharpness
+        return torch.as_tensor(values, dtype=like.dtype, device=like.device)
 
     def with_goal_gain(self, maps: Tensor, gain: float) -> Tensor:
         """Maps as floats, with a higher goal: it is one mark among many walls."""

@@ -1,6 +1,7 @@
 """Costs that depend on more than a cell's neighbours: a taste in routes, or what fog may hide."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch.nn.functional import max_pool2d, pad
 from agents.planners.encoders import walled_in
 from agents.planners.symmetry import per_pose_and_action
 from gridnav_env.dynamics.motion import Motion
-from gridnav_env.grid import WALLS
+from gridnav_env.grid import GOAL, WALLS
 
 _FARTHEST = 6
 """Walls further off than this all look alike."""
@@ -54,6 +55,7 @@ class ContextNet(nn.Module):
         turnable: bool = False,
     ) -> None:
         super().__init__()
+        self._motion = motion
         self._turned = per_pose_and_action(motion, motion.actions).tolist()
         inputs = [planes + 2, *[width] * (len(dilations) - 1)]
         self.layers = nn.ModuleList(
@@ -103,3 +105,72 @@ def factors_of_leaving(log_factors: Tensor, motion: Motion) -> Tensor:
         for plane, (top, left) in zip(padded, corners, strict=True)
     ]
     return torch.stack(shifted, dim=-1).exp().unflatten(-1, (motion.poses, motion.actions))
+
+
+class Context(ContextNet):
+    """A ``ContextNet`` on a planner's maps (B, P, H, W). A subclass implements ``log_factors``."""
+
+    sees_all: ClassVar[bool] = False
+    """Whether a map's factors hold for every goal and every moment."""
+    is_the_whole_aim: ClassVar[bool] = False
+    """Whether the env's rewards would only train the costs away."""
+
+    def log_factors(self, maps: Tensor, turns: int = 0) -> Tensor:
+        """Of entering each cell, as from ``forward``."""
+        raise NotImplementedError
+
+    def factors(self, maps: Tensor, turns: int = 0) -> Tensor:
+        """What multiplies the toll of each move out of each cell, (B, H, W, O, A)."""
+        return factors_of_leaving(self.log_factors(maps, turns), self._motion)
+
+    def assumed_goals(self, maps: Tensor) -> Tensor | None:
+        """Any cells (B, H, W) where a route may stop, though they show no goal."""
+        return None
+
+
+class Taste(Context):
+    """What a demonstrator likes. It does not see the goal."""
+
+    sees_all = is_the_whole_aim = True
+
+    def __init__(self, planes: int, motion: Motion) -> None:
+        super().__init__(planes - 1, motion, (1, 1, 1, 1), turnable=True)
+
+    def log_factors(self, maps: Tensor, turns: int = 0) -> Tensor:
+        return self(torch.cat([maps[:, :GOAL], maps[:, GOAL + 1 :]], dim=1), turns)
+
+
+class Fog(Context):
+    """What unseen cells, which the last plane marks, may hold."""
+
+    def __init__(self, planes: int, motion: Motion) -> None:
+        super().__init__(planes, motion, (1, 2, 4, 1, 2, 1))
+
+    def log_factors(self, maps: Tensor, turns: int = 0) -> Tensor:
+        return self(maps) * maps[:, -1:]  # What has been seen costs what it costs.
+
+
+class Search(Context):
+    """The same where the goal is hidden. Until it has been seen, any unseen cell may be it."""
+
+    def __init__(self, planes: int, motion: Motion) -> None:
+        super().__init__(planes, motion, (1, 2, 1))
+
+    def assumed_goals(self, maps: Tensor) -> Tensor:
+        return (maps[:, -1] > 0) & (maps[:, GOAL].amax(dim=(1, 2), keepdim=True) <= 0)
+
+    def wall_odds(self, maps: Tensor) -> Tensor:
+        """The higher, the likelier that each cell is a wall, (B, O × A, H, W)."""
+        goals = maps[:, GOAL] + self.assumed_goals(maps)
+        return self(torch.cat([maps[:, :GOAL], goals[:, None], maps[:, GOAL + 1 :]], dim=1))
+
+    def log_factors(self, maps: Tensor, turns: int = 0) -> Tensor:
+        # If open space drew a search on, it would leave pockets behind, and have to come back.
+        return self.wall_odds(maps).relu() * maps[:, -1:]
+
+
+CONTEXTS: dict[str, Callable[[int, Motion], Context]] = {
+    "taste": Taste,
+    "fog": Fog,
+    "search": Search,
+}

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from agents.layers.advantages import advantages
+from agents.layers.cells import Cells
 from agents.layers.distance import distances
 from agents.planners.base import Batch, ImitationConfig, Planner
-from agents.planners.context import ContextNet, factors_of_leaving
+from agents.planners.context import CONTEXTS, Context
 from agents.planners.encoders import Encoder, LocalNet, PatchEncoder
 from agents.planners.symmetry import Shared, per_pose_and_action
 from gridnav_env import checks
@@ -24,7 +25,6 @@ _SHUT = 1e4
 """A barrier of this many tolls is a wall."""
 _PESSIMISM = 0.02
 """A move stays open if the teacher makes it at more than this share of a kind's cells."""
-_DILATIONS = {"taste": (1, 1, 1, 1), "fog": (1, 2, 4, 1, 2, 1), "search": (1, 2, 1)}
 
 
 class Costs(NamedTuple):
@@ -86,7 +86,7 @@ class Converged(Planner):
         self.register_buffer("anchored", torch.tensor(False))
         self.register_buffer("open_floor_toll", torch.zeros_like(stopping))
         self._motion, self.context = motion, None
-        self.context_net: ContextNet | None = None
+        self.context_net: Context | None = None
         self.set_options({"context": context})
 
     def adjustable_options(self) -> dict[str, Any]:
@@ -95,54 +95,32 @@ class Converged(Planner):
     def set_options(self, options: dict[str, Any]) -> None:
         context = options.get("context", self.context)
         if context is not None and context != self.context:
-            dilations = _DILATIONS[checks.one_of("context", context, _DILATIONS)]
-            self.context, is_taste = context, context == "taste"
-            net = ContextNet(self.shape[0] - is_taste, self._motion, dilations, turnable=is_taste)
-            self.context_net = net.to(self.log_sharpness)
+            kind = CONTEXTS[checks.one_of("context", context, CONTEXTS)]
+            self.context = context
+            self.context_net = kind(self.shape[0], self._motion).to(self.log_sharpness)
 
     def parameters_to_fine_tune(self) -> list[nn.Parameter]:
         return [one for name, one in self.named_parameters() if not name.startswith("context_net")]
-
-    def assume(self, maps: Tensor) -> Tensor:
-        """In a search, until the goal is seen, any unseen cell may be it."""
-        if self.context != "search":
-            return maps
-        goal, unseen = maps[:, GOAL : GOAL + 1], maps[:, -1:]
-        found = goal.amax(dim=(2, 3), keepdim=True) > 0
-        return torch.cat([maps[:, :GOAL], torch.where(found, goal, unseen), maps[:, GOAL + 1 :]], 1)
-
-    def context_factors(self, maps: Tensor, turns: int = 0) -> Tensor:
-        """What multiplies the toll of each move out of each cell, (B, H, W, O, A)."""
-        assert self.context_net is not None
-        if self.context != "taste":  # What has been seen costs what it costs.
-            logs = self.context_net(maps) * maps[:, -1:]
-            # If open space drew a search on, it would leave pockets behind, and have to come back.
-            return factors_of_leaving(
-                logs.relu() if self.context == "search" else logs, self._motion
-            )
-        # A taste does not depend on the goal, so a map's factors serve every query.
-        without_goal = torch.cat([maps[:, :GOAL], maps[:, GOAL + 1 :]], dim=1)
-        return factors_of_leaving(self.context_net(without_goal, turns), self._motion)
 
     def costs(self, maps: Tensor) -> Costs:
         """What it has learned that moves cost on some maps."""
         rows, kinds = self.encoder(maps)
         tolls, barriers = self._bounded(self._tolls(rows)), self._bounded(self.barrier_net(rows))
-        if self.context_net is None:
+        if (context := self.context_net) is None:
             return Costs(tolls, barriers, kinds)
-        assumed = self.assume(maps)
         with torch.no_grad():
-            factors = pad(self.context_factors(assumed), (0, 1), value=1.0).flatten(0, 2)
-        if self.context == "taste":  # The env's rewards would only train it away.
+            factors = pad(context.factors(maps), (0, 1), value=1.0)
+        if context.is_the_whole_aim:
             tolls, barriers = tolls.detach(), barriers.detach()
-        each = kinds.flatten().long()
-        own = torch.arange(each.shape[0], dtype=kinds.dtype, device=kinds.device).view(kinds.shape)
-        # Only stopping is told of the assumed goals. The local nets have learned to leave no goal's
-        # side, and would see no way past an unseen cell.
-        stops = torch.zeros_like(factors, dtype=torch.bool)
-        stops[..., -1] = (assumed[:, GOAL] != maps[:, GOAL]).reshape(-1, 1)
-        tolls = (tolls[each] * factors).masked_fill(stops, math.exp(_NEGLIGIBLE))
-        return Costs(tolls, barriers[each].masked_fill(stops, 0), own)
+        tolls, barriers = tolls[kinds.long()] * factors, barriers[kinds.long()]
+        if (goals := context.assumed_goals(maps)) is not None:
+            # Only stopping is told of them. The local nets have learned to leave no goal's side,
+            # and would see no way past an unseen cell.
+            stops = pad(goals[..., None, None], (self.actions, 0))
+            tolls = tolls.masked_fill(stops, math.exp(_NEGLIGIBLE))
+            barriers = barriers.masked_fill(stops, 0)
+        tolls, own = Cells.of_each(tolls)
+        return Costs(tolls, barriers.flatten(0, 2), own)
 
     def _bounded(self, logs: Tensor) -> Tensor:
         """The bounds keep every cost positive, so that no route loops, and below ``BEYOND``."""
@@ -219,14 +197,14 @@ class Converged(Planner):
         # A mean over kinds rather than cells, so that the rare ones are learned as well.
         return (raised + lowered).sum(dim=2).mean()
 
-    def move_costs(self, maps: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
-        sees_all = self.context in (None, "taste")
+    def move_costs(self, maps: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        sees_all = self.context_net is None or self.context_net.sees_all
         if self.poses > 1 or not sees_all or not isinstance(self.encoder, PatchEncoder):
             return None
-        tolls, barriers, kinds = self.costs(maps)
-        tolls, barriers = tolls[:, 0, :-1].double(), barriers[:, 0, :-1]
+        *parts, kinds = self.costs(maps)
+        tolls, barriers = (one.double().numpy(force=True)[:, 0, :-1] for one in parts)
         is_open = barriers < _SHUT * tolls
-        return torch.where(is_open, tolls + barriers, tolls), is_open, kinds
+        return tolls + barriers * is_open, is_open, kinds.numpy(force=True)
 
     def reward_map(self, maps: Tensor) -> Tensor:
         tolls, barriers, kinds = self.costs(maps)

@@ -1,12 +1,13 @@
 """Encoders, which describe each cell of a map, and the small net that turns that into numbers."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
+from agents.layers.cells import Cells
 from agents.layers.operators import is_traced
 from agents.planners.patches import MAX_PLANES, distinct_patches
 from agents.planners.symmetry import TAPS, Shared, fixed, oriented
@@ -26,32 +27,8 @@ def uniform(*shape: int, fan_in: int) -> Tensor:
     return (2 * torch.rand(shape) - 1) / fan_in**0.5
 
 
-class Features(NamedTuple):
-    """What an encoder makes of a batch of maps. Cells that look alike may share a row.
-
-    Attributes:
-        rows: (U, F).
-        kinds: Each cell's row, (B, H, W) int32.
-    """
-
-    rows: Tensor
-    kinds: Tensor
-
-    @classmethod
-    def from_planes(cls, planes: Tensor) -> "Features":
-        """A row for each cell of planes (B, F, H, W)."""
-        count, _, rows, cols = planes.shape
-        kinds = torch.arange(count * rows * cols, dtype=torch.int32, device=planes.device)
-        return cls(planes.permute(0, 2, 3, 1).flatten(0, 2), kinds.view(count, rows, cols))
-
-    def spread(self, table: Tensor) -> Tensor:
-        """Numbers for each row (U, C) as planes (B, C, H, W)."""
-        index = self.kinds.long().view(-1, 1).expand(-1, table.shape[1])
-        return table.gather(0, index).unflatten(0, self.kinds.shape).permute(0, 3, 1, 2)
-
-
 class Encoder(nn.Module):
-    """Maps (B, P, H, W) to ``Features``. A subclass implements ``forward``.
+    """Maps (B, P, H, W) to ``Cells``. A subclass implements ``forward``.
 
     Attributes:
         shape: A row's layout, as (channels, taps).
@@ -76,15 +53,15 @@ class PatchEncoder(Encoder):
         super().__init__()
         self.shape = planes, 9
 
-    def forward(self, maps: Tensor) -> Features:
+    def forward(self, maps: Tensor) -> Cells:
         if maps.dtype == torch.int8 and maps.shape[1] <= MAX_PLANES and not is_traced():
             patches, kinds = distinct_patches(maps.contiguous().numpy(force=True))
-            distinct = torch.from_numpy(patches).flatten(1)
-            return Features(distinct.to(maps.device), torch.from_numpy(kinds).to(maps.device))
+            found = torch.from_numpy(patches), torch.from_numpy(kinds)
+            return Cells(*found) if maps.is_cpu else Cells(*(one.to(maps.device) for one in found))
         framed, (rows, cols) = walled_in(maps), maps.shape[2:]
         corners = [(top, left) for top in range(3) for left in range(3)]
         taps = [framed[:, :, top : top + rows, left : left + cols] for top, left in corners]
-        return Features.from_planes(torch.stack(taps, dim=2).flatten(1, 2))
+        return Cells.from_planes(torch.stack(taps, dim=2).flatten(1, 2))
 
 
 def walled_in(maps: Tensor) -> Tensor:
@@ -104,7 +81,7 @@ class ExtractorEncoder(Encoder):
         self.extractor, self._pose_planes = extractor, pose_planes
         self.shape = extractor.features_dim, 1
 
-    def forward(self, maps: Tensor) -> Features:
+    def forward(self, maps: Tensor) -> Cells:
         maps = maps if maps.is_floating_point() else maps.float()
         blank = torch.zeros_like(maps[:, :1])
         parts = maps[:, :AGENT], blank, maps[:, AGENT:], *[blank] * self._pose_planes
@@ -115,7 +92,7 @@ class ExtractorEncoder(Encoder):
                 f"{type(self.extractor).__name__} gave {tuple(planes.shape)}; use padded "
                 "convolutions, and do not flatten them"
             )
-        return Features.from_planes(planes)
+        return Cells.from_planes(planes)
 
 
 class LocalNet(nn.Module):
@@ -143,16 +120,17 @@ class LocalNet(nn.Module):
         (channels, taps), symmetric = encoder.shape, symmetric and encoder.taps is not None
         units, fan_in = oriented(width("hidden", hidden)), channels * taps
         axes = [units, fixed(channels), fixed(taps) if encoder.taps is None else encoder.taps]
-        self.first = Shared(uniform(hidden, channels, taps, fan_in=fan_in), axes, symmetric)
+        self.first = Shared(uniform(hidden, fan_in, fan_in=fan_in), axes, symmetric)
         self.bias = Shared(uniform(hidden, fan_in=fan_in), [units], symmetric)
         last = uniform(outputs.shape[1], hidden, fan_in=hidden)
         self.last = Shared(last, [outputs, units], symmetric)
-        gain = torch.ones(channels, 1)
+        gain = torch.ones(channels, taps)
         if encoder.goal is not None:
             gain[encoder.goal] = goal_gain
-        self.register_buffer("gain", gain, persistent=False)
+        self.register_buffer("gain", gain.flatten(), persistent=False)
 
     def forward(self, rows: Tensor) -> Tensor:
         """(U, F) to (U, outputs)."""
-        hidden = linear(rows.to(self.gain), (self.first() * self.gain).flatten(1), self.bias())
+        gain = self.gain
+        hidden = linear(rows.to(gain) * gain, self.first(), self.bias())
         return linear(hidden.relu_(), self.last())

@@ -63,7 +63,7 @@ class Shared(nn.Module):
 
     Args:
         initial: Its first value.
-        axes: How the symmetries permute each of its axes.
+        axes: How the symmetries permute each of its axes. It may have some of them joined.
         symmetric: If False, every entry is a parameter of its own.
         pace: What multiplies the stored numbers, and so each step of an adaptive optimiser.
     """
@@ -74,14 +74,14 @@ class Shared(nn.Module):
         self, initial: Tensor, axes: list[np.ndarray], symmetric: bool, pace: float = 1.0
     ) -> None:
         super().__init__()
-        entries = np.arange(initial.numel()).reshape(initial.shape)
+        entries = np.arange(initial.numel()).reshape([axis.shape[1] for axis in axes])
         images = [entries[np.ix_(*(axis[turn] for axis in axes))] for turn in range(8)]
         owners = np.min(images, axis=0) if symmetric else entries
         kept, index = np.unique(owners, return_inverse=True)
         self.free = nn.Parameter(initial.flatten()[kept] / pace)
         self.register_buffer("index", torch.from_numpy(index.ravel()), persistent=False)
-        self.shape, self.pace = initial.shape, pace
+        self.shape, self.pace = tuple(initial.shape), pace
 
     def forward(self) -> Tensor:
         free = self.free if self.pace == 1 else self.free * self.pace
-        return free.index_select(0, self.index).view(self.shape)
+        return free.index_select(0, self.index).view(*self.shape)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from agents.layers.cells import Cells
 from agents.layers.operators import is_traced
 from agents.layers.value_iteration import MAX_ITERATIONS, q_values
 from agents.planners.base import Batch, ImitationConfig, Planner
@@ -57,13 +58,12 @@ class VIModule(nn.Module):
         pace = 3 if convex else 0.05 if aligned else 1
         self.on_value = Shared(on_value, [axis, per_pose(motion), TAPS], symmetric, pace)
 
-    def forward(self, reward: Tensor, states: Tensor, iterations: int) -> Tensor:
-        """Q (N, C) at the states, from a reward map (B, R, H, W)."""
+    def forward(self, reward: Cells, states: Tensor, iterations: int) -> Tensor:
+        """Q (N, C) at the states, from a reward map of R channels."""
         on_value = self.on_value()
         if self.convex:
             on_value = _DISCOUNT * on_value.flatten(1).softmax(dim=1).view_as(on_value)
-        kernels = self.on_reward().unflatten(2, (3, 3)), on_value.unflatten(2, (3, 3))
-        return q_values(reward, *kernels, states, iterations)
+        return q_values(*reward, self.on_reward(), on_value, states, iterations)
 
 
 Level = Callable[[int], tuple[LocalNet, VIModule]]
@@ -73,6 +73,12 @@ Level = Callable[[int], tuple[LocalNet, VIModule]]
 def check_iterations(iterations: int | None) -> int | None:
     """K, or None to leave it to the map."""
     return None if iterations is None else checks.whole("iterations", iterations, 1, MAX_ITERATIONS)
+
+
+def _borders(maps: Any) -> tuple[Any, Any]:
+    """The walls of each map's first and last row, and of its first and last column."""
+    rows, cols = map(int, maps.shape[2:])
+    return maps[:, WALLS, :: max(1, rows - 1)], maps[:, WALLS, :, :: max(1, cols - 1)]
 
 
 class VIN(Planner):
@@ -158,9 +164,12 @@ class VIN(Planner):
 
     def forward(self, maps: Tensor, states: Tensor) -> Tensor:
         # Zero padding would look like open floor, so a map with no border is given one.
-        walls = maps[:, WALLS]
-        edges = torch.cat([walls[:, 0], walls[:, -1], walls[:, :, 0], walls[:, :, -1]], dim=1)
-        framed, traced = edges.amin(dim=1) > 0.5, is_traced()
+        traced = is_traced()
+        if maps.dtype == torch.int8 and not traced:  # NumPy takes a third of the time to look.
+            across, down = _borders(maps.numpy(force=True))
+            if across.all() and down.all():
+                return self._plan(maps, states)
+        framed = torch.minimum(*(one.amin(dim=(1, 2)) for one in _borders(maps))) > 0.5
         if not traced and framed.all():
             return self._plan(maps, states)
         (index, pose, row, col), (rows, cols) = self.unravel(maps, states), maps.shape[2:]
@@ -182,11 +191,12 @@ class VIN(Planner):
 
     def _plan(self, maps: Tensor, states: Tensor) -> Tensor:
         q = self.q_values(maps, states)
-        return torch.cat([linear(q, self.read_out()), q.amax(dim=1, keepdim=True)], dim=1)
+        value = q.detach().amax(dim=1, keepdim=True)  # It is only ever read.
+        return torch.cat([linear(q, self.read_out()), value], dim=1)
 
-    def _reward(self, net: LocalNet, maps: Tensor) -> Tensor:
-        features = self.encoder(maps)
-        return features.spread(net(features.rows))
+    def _reward(self, net: LocalNet, maps: Tensor) -> Cells:
+        rows, kinds = self.encoder(maps)
+        return Cells(net(rows), kinds)
 
     def q_values(self, maps: Tensor, states: Tensor) -> Tensor:
         """The last Q (N, C), at the states: the paper's attention."""
@@ -195,6 +205,6 @@ class VIN(Planner):
 
     def reward_map(self, maps: Tensor) -> Tensor:
         """R, with its channels weighted and signed by their mean effect on Q."""
-        reward = self._reward(self.reward_net, maps).movedim(1, -1)
+        reward = self._reward(self.reward_net, maps).planes().movedim(1, -1)
         effect = self.module.on_reward()[: self.actions, : reward.shape[-1]].sum(dim=2).mean(dim=0)
         return reward @ effect

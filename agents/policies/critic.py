@@ -5,24 +5,34 @@ in the values cannot harm what the planner has learned.
 """
 
 import math
+from collections.abc import Iterable
+from typing import cast
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from agents.layers.operators import operator
 from gridnav_env.dynamics.motion import Motion
 from gridnav_env.grid import GOAL, LENGTHS, OFFSETS, WALLS
-from gridnav_env.jit import kernel
+from gridnav_env.jit import argmax, divide, kernel
 
 _HIDDEN = 64
 
 
-def make_critic(planes: int, actions: int) -> nn.Module:
+class Critic(nn.Sequential):
     """A net from ``critic_inputs`` (..., F) to values (..., 1), for maps of so many planes."""
-    last = nn.Linear(_HIDDEN, 1)
-    nn.init.zeros_(last.weight)
-    nn.init.zeros_(last.bias)
-    return nn.Sequential(nn.Linear(5 + actions + 8 * planes, _HIDDEN), nn.Tanh(), last)
+
+    def __init__(self, planes: int, actions: int) -> None:
+        last = nn.Linear(_HIDDEN, 1)
+        nn.init.zeros_(last.weight)
+        nn.init.zeros_(last.bias)
+        super().__init__(nn.Linear(5 + actions + 8 * planes, _HIDDEN), nn.Tanh(), last)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """It runs at every step, and calling three modules takes longer than their arithmetic."""
+        first, _, last = cast("Iterable[nn.Linear]", self)
+        return linear(linear(inputs, first.weight, first.bias).tanh(), last.weight, last.bias)
 
 
 def facings(motion: Motion) -> np.ndarray:
@@ -52,10 +62,11 @@ def critic_inputs(
     (count, planes, rows, cols), actions = maps.shape, plans.shape[1] - 1
     result = np.empty((count, actions if each_action else 1, 5 + actions + 8 * planes), np.float32)
     for index in range(count):
-        seen, scores, value = maps[index], plans[index, :actions], plans[index, actions]
-        pose, row, col = states[index]
-        goal_row, goal_col = divmod(seen[GOAL].argmax(), cols)
-        away, best = max(1.0, math.hypot(goal_row - row, goal_col - col)), scores.argmax()
+        seen, scores, value = maps[index], plans[index][:actions], plans[index, actions]
+        pose, row, col = states[index, 0], states[index, 1], states[index, 2]
+        goal_row, goal_col = divide(argmax(seen[GOAL]), cols)
+        away = max(1.0, math.sqrt((goal_row - row) ** 2 + (goal_col - col) ** 2))
+        best = argmax(scores)
         for slot, view in enumerate(result[index]):
             action = slot if each_action else best
             ahead = facing[pose, action]
@@ -64,7 +75,8 @@ def critic_inputs(
             view[2], view[3] = away / max(rows, cols), along / (LENGTHS[ahead] * away)
             view[4] = ahead % 2
             for turn in range(actions):
-                view[5 + turn] = math.log1p(scores[best] - scores[(action + turn) % actions])
+                other = action + turn - actions * (action + turn >= actions)
+                view[5 + turn] = math.log1p(scores[best] - scores[other])
             for turn in range(8):
                 r, c = row + OFFSETS[(ahead + turn) % 8, 0], col + OFFSETS[(ahead + turn) % 8, 1]
                 inside = 0 <= r < rows and 0 <= c < cols

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from agents.layers.operators import is_traced
 from agents.planners import make_planner, planner_options
 from agents.planners.encoders import Encoder
-from agents.policies.cache import ChangeWatch, PlanCache, plan_at, plan_everywhere
-from agents.policies.critic import critic_inputs, facings, make_critic, traceable_critic_inputs
+from agents.policies.cache import PlanCache, plan_at, plan_everywhere
+from agents.policies.critic import Critic, critic_inputs, facings, traceable_critic_inputs
 from agents.policies.planes import Planes
+from agents.policies.watch import ChangeWatch
 from gridnav_env.dynamics.motion import Motion
 
 _Q_SCALE = 0.1
@@ -48,8 +49,9 @@ class Network(nn.Module):
         self.planner = make_planner(planner, planes.map_shape, motion, encoder, **options)
         self._options = {"planner": planner} | planner_options(planner) | options
         # TRPO leaves parameters with "value" in their name to the critic's optimiser.
-        self.value_net = make_critic(planes.map_shape[0], motion.actions)
-        self.register_buffer("facing", torch.from_numpy(facings(motion)), persistent=False)
+        self.value_net = Critic(planes.map_shape[0], motion.actions)
+        self._facing = facings(motion)
+        self.register_buffer("facing", torch.from_numpy(self._facing), persistent=False)
         self._cache, self._watch = PlanCache(), ChangeWatch()
 
     @property
@@ -83,11 +85,13 @@ class Network(nn.Module):
             return self._plan_with_graph(observations)
         maps, states = planes.take_apart(planes.as_batch(observations, planner.any_size))
         if cached and not torch.is_grad_enabled():
-            plans = planner.floats(self.cached_plans(maps, states))
+            numbers = self.cached_plans(maps, states)
+            plans = planner.floats(numbers)
         else:
             plans = plan_at(planner, maps, planes.flat(states, maps))
-        arrays = plans.float().numpy(force=True), self.facing.numpy(force=True)
-        return plans, planner.floats(critic_inputs(maps, states, *arrays, self.each_action))
+            numbers = plans.float().numpy(force=True)
+        inputs = critic_inputs(maps, states, numbers, self._facing, self.each_action)
+        return plans, planner.floats(inputs if self.each_action else inputs[:, 0])
 
     def _plan_with_graph(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         plans, maps, states = self.plan_in_torch(observations)
@@ -100,13 +104,13 @@ class Network(nn.Module):
             self.planes.check_shape(observations.shape, self.planner.any_size)
         batch = observations if observations.ndim == 4 else observations[None]
         maps, states = self.planes.take_apart_tensor(batch.to(self.planner.log_sharpness.dtype))
-        each = self.planes.poses * maps.shape[2] * maps.shape[3]
-        firsts = torch.arange(maps.shape[0], device=maps.device) * each
-        return self.planner(maps, firsts + self.planes.flat(states, maps)), maps, states
+        (pose, row, col), index = states.unbind(1), torch.arange(maps.shape[0], device=maps.device)
+        flat = ((index * self.planes.poses + pose) * maps.shape[2] + row) * maps.shape[3] + col
+        return self.planner(maps, flat), maps, states
 
     def values(self, plans: Tensor, inputs: Tensor) -> Tensor:
         """The critic's values, (B, 1) or (B, A)."""
-        return self.value_net(inputs).squeeze(-1)
+        return self.value_net(inputs).flatten(1)
 
     def prepare_critic(self, plans: Tensor) -> list[nn.Parameter]:
         """Readies ``values`` to be fitted on such plans, and returns the parameters to fit."""

@@ -11,7 +11,7 @@ from gridnav_env import checks
 from gridnav_env.dynamics.motion import Motion, find_motion
 from gridnav_env.dynamics.observations import map_planes, take_apart
 from gridnav_env.grid import AGENT
-from gridnav_env.jit import inline, kernel
+from gridnav_env.jit import argmax, inline, kernel
 
 _MOST_PLANES = 256
 
@@ -107,9 +107,9 @@ class Planes(NamedTuple):
         maps = batch[:, map_planes(self.shape[0], self.pose_planes)]
         return maps, torch.stack([poses, cells // cols, cells % cols], dim=1)
 
-    def flat(self, states: Any, maps: Any) -> Any:
+    def flat(self, states: np.ndarray, maps: np.ndarray) -> np.ndarray:
         """States (B, 3) as flat indices into (O, H, W) of their maps."""
-        return (states[:, 0] * maps.shape[2] + states[:, 1]) * maps.shape[3] + states[:, 2]
+        return states.dot((maps.shape[2] * maps.shape[3], maps.shape[3], 1))
 
 
 def known_motion(action_space: spaces.Space, pose_planes: int | None) -> Motion:
@@ -156,7 +156,7 @@ def _find_fault(batch: np.ndarray, pose_planes: int, binary: bool) -> int:
             return _SCALED
         if not _has_one_peak(marks):
             return _AGENTS
-        row, col = divmod(marks.argmax(), batch.shape[3])
+        row, col = divmod(argmax(marks), batch.shape[3])
         if pose_planes and not _has_one_peak(observation[-pose_planes:, row, col].copy()):
             return _POSES
     return 0

@@ -1,5 +1,6 @@
 """Stable-Baselines3 policies that plan."""
 
+import math
 import warnings
 from typing import Any, Self
 
@@ -166,16 +167,16 @@ class PlanningPolicy(GridPolicy):
         batch = self.planes.as_batch(observations, self.network.planner.any_size)
         return self.planes.take_apart(batch)[0]
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def move_costs(self, planes: np.ndarray, grid: GridMap) -> MoveCosts | None:
         self.set_training_mode(False)
         planner = self.network.planner
         found = planner.move_costs(planner.on_device(planes[None]))
         if found is None:
             return None
-        costs, is_open, kinds = (one.numpy(force=True) for one in found)
+        costs, is_open, kinds = found
         bits = (is_open @ (1 << np.arange(is_open.shape[1]))).astype(np.uint16)
-        return MoveCosts(self._motion, np.ascontiguousarray(costs), kinds[0], bits.take(kinds[0]))
+        return MoveCosts(self._motion, costs, kinds[0], bits.take(kinds[0]))
 
     def greedy_actions(self, observations: np.ndarray) -> np.ndarray:
         return best_actions(plan_everywhere(self.network.planner, self._maps(observations)))
@@ -191,10 +192,12 @@ class PlanningPolicy(GridPolicy):
 
 
 def _sample(logits: Tensor) -> Tensor:
+    """The winner of an exponential race, as in ``torch.multinomial``, whose checks take longer."""
     chances = logits.softmax(dim=1)
-    if not is_traced() and chances.isnan().any():
+    speeds, actions = (chances / torch.empty_like(chances).exponential_()).max(dim=1)
+    if not is_traced() and math.isnan(sum(speeds.tolist())):
         raise FloatingPointError("the policy has diverged; lower the learning rate")
-    return torch.multinomial(chances, 1).view(-1)
+    return actions
 
 
 class ActorCritic(PlanningPolicy):

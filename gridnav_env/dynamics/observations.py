@@ -8,12 +8,12 @@ import numpy as np
 from gridnav_env.dynamics.motion import State
 from gridnav_env.dynamics.sight import look
 from gridnav_env.grid import AGENT, GOAL, WALLS
-from gridnav_env.jit import copy, fill, inline, kernel
+from gridnav_env.jit import argmax, copy, divide, fill, kernel, lean
 
 NO_FOG = np.zeros((0, 0), np.int8)
 
 
-@inline
+@lean
 def observe(
     planes: np.ndarray,
     seen: np.ndarray,
@@ -49,7 +49,7 @@ def observe(
         observation[first_pose + state[0], state[1], state[2]] = 1
 
 
-@inline
+@lean
 def observe_some(
     maps: np.ndarray,
     seen: np.ndarray,
@@ -103,8 +103,10 @@ def take_apart(observations: np.ndarray, pose_planes: int) -> tuple[np.ndarray, 
     for index in range(count):
         copy(observations[index][:AGENT], maps[index])
         copy(observations[index][AGENT + 1 : first_pose], maps[index][AGENT:])
-        row, col = divmod(observations[index, AGENT].argmax(), cols)
+        row, col = divide(argmax(observations[index, AGENT]), cols)
         states[index, 1], states[index, 2] = row, col
-        if pose_planes:
-            states[index, 0] = observations[index, first_pose:, row, col].argmax()
+        marks = observations[index, first_pose:, row, col]
+        for pose in range(1, pose_planes):
+            if marks[pose] > marks[states[index, 0]]:
+                states[index, 0] = pose
     return maps, states

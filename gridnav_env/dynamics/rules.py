@@ -8,7 +8,7 @@ import numpy as np
 from gridnav_env.checks import MAX_TERRAINS
 from gridnav_env.dynamics.motion import MOTIONS, State
 from gridnav_env.grid import GOAL, TERRAIN, WALLS, Cell
-from gridnav_env.jit import inline, kernel
+from gridnav_env.jit import inline, kernel, lean
 from gridnav_env.randomness import Record
 
 CRASH_REWARD = -1.0
@@ -74,7 +74,7 @@ def ground(planes: np.ndarray, rules: Record, row: int, col: int) -> float:
     return 1.0
 
 
-@inline
+@lean
 def outcome(
     planes: np.ndarray, rules: Record, state: State, move: int
 ) -> tuple[State, float, bool, bool]:
@@ -92,14 +92,14 @@ def outcome(
     return target, reward, False, arrived
 
 
-@inline
+@lean
 def veers(rules: Record, action: int) -> tuple[tuple[Any, float], ...]:
     """The moves that an action may turn into, each with its chance: ahead, left and right."""
     ahead, left, right = np.int64(action), rules.veers[action, 0], rules.veers[action, 1]
     return (ahead, 1 - rules.slip), (left, rules.slip / 2), (right, rules.slip / 2)
 
 
-@inline
+@lean
 def shaping(rules: Record, before: State, after: State, goal: Cell, terminated: bool) -> float:
     """γΦ(s′) − Φ(s) (Ng, Harada and Russell, 1999).
 
@@ -161,7 +161,7 @@ def open_moves_everywhere(maps: np.ndarray, rules: Record) -> np.ndarray:
     return masks
 
 
-@inline
+@lean
 def first_collision(walls: np.ndarray, rules: Record, cells: np.ndarray) -> int:
     """The first of some cells (T, 2) that a move from the one before cannot reach, or T."""
     for step in range(1, len(cells)):

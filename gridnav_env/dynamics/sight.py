@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gridnav_env.jit import inline
+from gridnav_env.jit import inline, lean
 
 
-@inline
+@lean
 def look(walls: np.ndarray, seen: np.ndarray, row: int, col: int, radius: int) -> None:
     """Marks as seen the cells of a square that no wall hides, and always the eight neighbours.
 

@@ -8,7 +8,7 @@ from gridnav_env.dynamics.episodes import as_cell, as_state
 from gridnav_env.dynamics.motion import State
 from gridnav_env.dynamics.rules import aim, blocked, ground
 from gridnav_env.grid import GOAL, WALLS, Cell
-from gridnav_env.jit import divide, inline, kernel
+from gridnav_env.jit import divide, helper, inline, kernel
 from gridnav_env.randomness import Record
 from gridnav_env.solvers.heap import new_heap, pop, push
 
@@ -45,7 +45,7 @@ def distances(
     return _distances(planes, rules, goals, weigh_terrain, limit, -1)
 
 
-@kernel
+@helper
 def _distances(
     planes: np.ndarray,
     rules: Record,

@@ -5,7 +5,7 @@ import numpy as np
 from gridnav_env.dynamics.episodes import as_cell, begin
 from gridnav_env.dynamics.rules import blocked, dearest_route
 from gridnav_env.grid import GOAL, OFFSETS, TERRAIN, WALLS, Cell
-from gridnav_env.jit import divide, fill, inline, kernel
+from gridnav_env.jit import divide, fill, helper, inline
 from gridnav_env.randomness import Record, below
 from gridnav_env.solvers.expert import TIE, distances
 
@@ -17,7 +17,7 @@ _HEADING = np.array([[7, 0, 1], [6, 0, 2], [5, 4, 3]])
 _TURNS = np.array([0, 1, 7, 2, 6, 3, 5, 4])
 
 
-@kernel
+@helper
 def new_workspace(rows: int, cols: int) -> Workspace:
     """Room for ``place`` to work in."""
     return np.empty((rows, cols), np.bool_), np.empty((rows * cols, 2), np.int16)
@@ -90,7 +90,7 @@ def _pick(marks: np.ndarray, rng: Record) -> int:
     return -1
 
 
-@kernel
+@helper
 def _mark_within_reach(
     planes: np.ndarray,
     rules: Record,

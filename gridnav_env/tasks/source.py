@@ -5,11 +5,10 @@ import json
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from gridnav_env.dynamics.episodes import EPISODE
 from gridnav_env.grid import GOAL, TERRAIN, WALLS
-from gridnav_env.jit import Kernel, copy, fill, inline, kernel
+from gridnav_env.jit import Kernel, copy, fill, helper, inline, kernel
 from gridnav_env.layouts import LAYOUTS, draw_terrain
 from gridnav_env.randomness import INCREMENT, RNG, Record, below, mix, scramble
 from gridnav_env.settings import Settings
@@ -187,7 +186,7 @@ def _survey(layout: Kernel, size: tuple[int, int], density: float) -> tuple[bool
 @functools.cache
 def _drawer(layout: Kernel) -> Kernel:
     """The drawing kernel, compiled around one layout."""
-    register_jitable(layout)
+    helper(layout)
 
     def draw(
         maps: np.ndarray,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gridnav_env.checks import MAX_SIDE
-from gridnav_env.jit import inline
+from gridnav_env.jit import lean
 from gridnav_env.randomness import INCREMENT, mix, scramble
 
 SPLITS = {"train": (0, 70), "validation": (70, 80), "test": (80, 100)}
@@ -12,7 +12,7 @@ SPLITS = {"train": (0, 70), "validation": (70, 80), "test": (80, 100)}
 _LINE_KEYS = scramble(np.arange(1, MAX_SIDE // 2 + 1, dtype=np.uint64) * INCREMENT) | np.uint64(1)
 
 
-@inline
+@lean
 def fingerprint(walls: np.ndarray) -> int:
     """A hash that a map shares with its rotations and mirror images. Modulo 100 it is its lot.
 

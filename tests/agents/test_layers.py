@@ -18,14 +18,12 @@ INF = math.inf
 def vi_case(shape, rewards=2, channels=10, steps=9, poses=1, reads=60):
     """The kernel, its definition and their arguments."""
     torch.manual_seed(0)
-    count, rows, cols = shape
-    weights = (
-        torch.randn(count, rewards, rows, cols),
-        torch.randn(poses * channels, rewards, 3, 3),
-        torch.randn(poses * channels, poses, 3, 3) / (5 * poses),
-    )
+    table, kinds = torch.randn(500, rewards), torch.randint(500, shape, dtype=torch.int32)
+    on_reward = torch.randn(poses * channels, rewards, 9)
+    on_value = torch.randn(poses * channels, poses, 9) / (5 * poses)
     states = torch.randint(math.prod(shape) * poses, (reads,))
-    arguments = *(one.requires_grad_() for one in weights), states, steps
+    weights = on_reward.requires_grad_(), on_value.requires_grad_()
+    arguments = table.requires_grad_(), kinds, *weights, states, steps
     return value_iteration.q_values, value_iteration.definition, arguments
 
 
@@ -58,10 +56,14 @@ def assert_kernel_equals_definition(kernel, definition, arguments):
     fast, plain = kernel(*arguments), definition(*arguments)
     assert "gridnav" in type(fast.grad_fn).__name__ and "gridnav" not in str(plain.grad_fn)
     torch.testing.assert_close(fast, plain, rtol=1e-5, atol=1e-5)
-    weights = torch.randn_like(fast)
-    gradients = (torch.autograd.grad(one, learned(arguments), weights) for one in (fast, plain))
-    for ours, theirs in zip(*gradients, strict=True):
-        torch.testing.assert_close(ours, theirs, rtol=1e-5, atol=1e-5 * theirs.abs().max().item())
+    for share in (1, 0.1):  # The kernels pass over what has no gradient.
+        weights = torch.randn_like(fast) * (torch.rand_like(fast) < share)
+        found = (
+            torch.autograd.grad(one, learned(arguments), weights, True) for one in (fast, plain)
+        )
+        for ours, theirs in zip(*found, strict=True):
+            tolerance = 1e-5 * theirs.abs().max().item()
+            torch.testing.assert_close(ours, theirs, rtol=1e-5, atol=tolerance)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

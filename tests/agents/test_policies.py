@@ -11,6 +11,7 @@ from torch.nn.functional import pad, unfold
 from agents import SARSA, VINPolicy, VINQPolicy, evaluate, load_agent, pretrain, save_agent
 from agents.planners import PLANNERS
 from agents.planners.encoders import PatchEncoder
+from agents.policies.watch import ChangeWatch
 from tests.worlds import ROOM, STEPS, cell_of, make, observations, target
 from train.config import RunConfig
 from train.models import build_model
@@ -173,14 +174,15 @@ def test_an_untrained_converged_planner_fails():
     assert evaluate(policy_for("converged", make()), episodes=300).success < 0.2
 
 
-@pytest.mark.parametrize("planes", [2, 4, 7, 9])
-def test_patches_are_those_of_a_convolution(planes):
-    maps = (torch.rand(3, planes, 9, 14) < 0.1).to(torch.int8)
+@pytest.mark.parametrize(("planes", "count"), [(2, 3), (4, 3), (7, 3), (7, 60), (9, 3)])
+def test_patches_are_those_of_a_convolution(planes, count):
+    """Sixty maps have more kinds than the first hash table has room for."""
+    maps = (torch.rand(count, planes, 9, 14) < 0.1).to(torch.int8)
     padded = pad(maps.float(), (1, 1, 1, 1))
     padded[:, 0, [0, -1]] = padded[:, 0, :, [0, -1]] = 1
     binary, floats = PatchEncoder(planes)(maps), PatchEncoder(planes)(maps.float())
     for features in (binary, floats):
-        assert torch.equal(features.spread(features.rows).flatten(2).float(), unfold(padded, 3))
+        assert torch.equal(features.planes().flatten(2).float(), unfold(padded, 3))
     assert planes > 7 or len(binary.rows.unique(dim=0)) == len(binary.rows)
 
 
@@ -196,6 +198,40 @@ def test_plans_follow_new_weights_and_a_new_k():
     assert (
         policy.predict(seen, deterministic=True)[0] == other.predict(seen, None, None, True)[0]
     ).all()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda net: net[0].weight.data.mul_(2),
+        lambda net: setattr(net[0].weight, "data", 2 * net[0].weight.data),
+        lambda net: setattr(net[0], "bias", torch.nn.Parameter(torch.ones(2))),
+        lambda net: net[1].running_mean.add_(1),
+        lambda net: setattr(net[1], "eps", 0.1),
+        lambda net: setattr(net[1], "colour", "red"),
+        lambda net: net.append(torch.nn.ReLU()),
+        lambda net: net.__setitem__(1, torch.nn.ReLU()),
+        lambda net: net.double(),
+    ],
+)
+@pytest.mark.parametrize(
+    "form", [{}, {"dtype": torch.bfloat16}, {"memory_format": torch.channels_last}]
+)
+def test_every_change_to_a_module_is_seen_once(change, form):
+    layers = torch.nn.Conv2d(3, 2, 3, bias=False), torch.nn.BatchNorm2d(2)
+    net, watch = torch.nn.Sequential(*layers).to(**form), ChangeWatch()
+    assert watch.changed(net) and not watch.changed(net)
+    change(net)
+    assert watch.changed(net) and not watch.changed(net)
+
+
+def test_actions_are_drawn_by_their_chances():
+    policy, seen = shaken(policy_for()), torch.tensor(observations(1, size=(8, 11)))
+    with torch.no_grad():
+        actions, _, _ = policy(seen.expand(20_000, -1, -1, -1))
+        chances = policy.get_distribution(seen).distribution.probs[0]
+    assert chances.max() > 2 * chances.min()
+    torch.testing.assert_close(actions.bincount(minlength=8) / 20_000, chances, rtol=0, atol=0.015)
 
 
 class Colours(BaseFeaturesExtractor):

@@ -1,0 +1,71 @@
+"""Telling when a module has changed, so that what it has planned must be forgotten."""
+
+from itertools import chain
+from operator import is_
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_END = (object(),)
+"""After the last of a module's parts, so that one more or one fewer never goes unnoticed."""
+
+
+class Snapshot:
+    """A module as it stood: its weights, its parts, and attributes such as K.
+
+    It compares the weights themselves. Version counters would miss DQN's target updates and TRPO's
+    steps, which write through ``.data``. It is asked at every step, so it keeps live views of all
+    that it compares, and never walks the module again.
+    """
+
+    def __init__(self, module: nn.Module) -> None:
+        tables = [
+            table
+            for part in module.modules()
+            for table in (vars(part), part._parameters, part._buffers, part._modules)
+        ]
+        self._module = module
+        self._views: list[Any] = [*(table.values() for table in tables), _END]
+        self._objects = list(chain(*self._views))
+        self._tensors = [one for one in self._objects if isinstance(one, Tensor)]
+        self._addresses = list(map(Tensor.data_ptr, self._tensors))
+        # Tables of indices are long, and nothing trains them.
+        weights = [one.detach() for one in self._tensors if one.dtype != torch.int64]
+        self._near = [_bytes_of(one) for one in weights if one.is_cpu and one.is_contiguous()]
+        self._far = [one for one in weights if not (one.is_cpu and one.is_contiguous())]
+        self._weights = self._read()
+
+    def _read(self) -> bytes:
+        return b"".join([*self._near, *map(_bytes_of, self._far)])
+
+    def holds(self, module: nn.Module) -> bool:
+        """Whether that is still the same module, unchanged."""
+        return (
+            module is self._module
+            and all(map(is_, chain(*self._views), self._objects))
+            and list(map(Tensor.data_ptr, self._tensors)) == self._addresses
+            and self._read() == self._weights
+        )
+
+
+def _bytes_of(tensor: Tensor) -> memoryview:
+    """A view, if the tensor lies in one piece on the CPU, and otherwise a copy."""
+    return tensor.contiguous().view(-1).view(torch.uint8).numpy(force=True).data
+
+
+class ChangeWatch:
+    """Keeps a ``Snapshot`` of a module. A copy of it begins afresh."""
+
+    def __init__(self) -> None:
+        self._snapshot: Snapshot | None = None
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return ChangeWatch, ()
+
+    def changed(self, module: nn.Module) -> bool:
+        """Since the last call."""
+        if self._snapshot is not None and self._snapshot.holds(module):
+            return False
+        self._snapshot = Snapshot(module)
+        return True
