@@ -33,10 +33,19 @@ def test_the_cache_follows_an_edit_in_another_package_and_survives_damage(tmp_pa
 
     assert [run(1), run(1), run(2)] == ["1 0", "1 1", "2 0"]
     files = sorted(tmp_path.glob("*/__pycache__/*.nb?"))
-    assert len(files) == 4
+    assert len(files) == 2
     for path in (files[0], files[1]):  # The data, and then the index.
         path.write_bytes(b"")
         assert [run(2), run(2)] == ["2 0", "2 1"]
+
+
+def test_a_kernel_awaits_caching_until_its_first_call(tmp_path, monkeypatch):
+    def triple(number):
+        return 3 * number
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    compiled = jit.kernel(triple)
+    assert jit.awaits_caching(compiled) and compiled(2) == 6 and not jit.awaits_caching(compiled)
 
 
 def test_a_failed_write_only_costs_the_cache(monkeypatch):

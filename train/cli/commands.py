@@ -57,6 +57,13 @@ def _new_file(name: str) -> Path:
 
 
 def _train(flags: Flags) -> int:
+    from train.cli.rehearsal import rehearsing
+
+    with rehearsing(flags.get("planner", "vin")):
+        return _run(flags)
+
+
+def _run(flags: Flags) -> int:
     from train.config import RunConfig
     from train.folder import RUN_FILE, new_folder, read_config
     from train.runs import Run
