@@ -35,16 +35,19 @@ CANDIDATES = [
     {"learning_rate": 3e-4},
     {},
     {"ent_coef": 0.04},
+    {"ent_coef": 0.1},
     {"learning_rate": 2.5e-3},
     {"n_epochs": 8},
 ]
 FOR_LAVA = [
     {"learning_rate": 3e-4, "ent_coef": 0.04},
-    {"ent_coef": 0.1},
+    {"ent_coef": 0.2},
+    {"ent_coef": 0.1, "n_epochs": 8},
+    {"ent_coef": 0.1, "learning_rate": 2.5e-3},
     {"normalize_advantage": False},
     {"ent_coef": 0.002, "normalize_advantage": False},
 ]
-"""More candidates, for where rewards are so rare that the others learn next to nothing."""
+"""More candidates, for where rewards are so rare that most of the others learn next to nothing."""
 VALIDATION_SEED, TUNING_SEED = 5 * 10**5, 1000
 
 
@@ -161,15 +164,6 @@ def records(folder: Path, task: str, tuning: bool) -> list[dict]:
     return [one for one in found if (one["seed"] == TUNING_SEED) == tuning]
 
 
-def best_of_tuning(folder: Path, task: str) -> dict:
-    """What stands in for PPO until ``run`` has trained it: the best candidate at each stop."""
-    best: dict[int, float] = {}
-    for record in records(folder, task, True):
-        for steps, success in zip(record["steps"], record["success"], strict=True):
-            best[steps] = max(best.get(steps, 0), *success)
-    return {"steps": sorted(best), "success": [[best[steps]] for steps in sorted(best)]}
-
-
 def plot(folder: Path) -> None:
     from matplotlib.figure import Figure
 
@@ -180,8 +174,6 @@ def plot(folder: Path) -> None:
             ("PPO, CNN", True, "#D55E00"),
         ):
             runs = [one for one in records(folder, task, False) if bool(one["options"]) == is_ppo]
-            if not runs:
-                runs, label = [best_of_tuning(folder, task)], f"{label}: the best setting tried"
             # PPO gets the better of its greedy and its sampled play.
             steps, scores = runs[0]["steps"], np.max([one["success"] for one in runs], axis=2)
             axes.plot(steps, scores.mean(axis=0), "o-", color=colour, label=label, ms=4)

@@ -9,15 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridnav_env.grid import TERRAIN, WALLS
+from gridnav_env.grid import OFFSETS, TERRAIN, WALLS
 from gridnav_env.jit import Kernel, fill, helper, inline, kernel
 from gridnav_env.randomness import Record, below, uniform
 
-# For each set of the four ways N, E, S and W, as bits: those ways in order, and their number.
-_WAYS = np.array(
-    [sorted(range(4), key=lambda way: ~ways >> way & 1) for ways in range(16)], np.uint8
-)
-_COUNTS = np.array([ways.bit_count() for ways in range(16)], np.uint8)
+_OPEN = [[way for way in range(4) if ways >> way & 1] or [0] for ways in range(16)]
+_WAYS = np.array([np.repeat(ways, 12 // len(ways)) for ways in _OPEN], np.uint8)
+"""For each set of the ways N, E, S and W, as bits, twelve lots shared evenly among those ways. So a
+lot can be drawn before it is known how many there are."""
 
 
 @inline
@@ -98,12 +97,7 @@ def _carve_maze(walls: np.ndarray, rng: Record) -> None:
             top, left = 2 * row + 1 + (row >= thick_row), 2 * col + 1 + (col >= thick_col)
             unvisited[junction], places[junction], walls[top, left] = 1, top * cols + left, 0
     here = np.uint32((below(rng, high) + 1) * span + below(rng, wide) + 1)
-    neighbours, steps, cells, depth = (
-        (-span, 1, span, -1),
-        (-cols, 1, cols, -1),
-        walls.reshape(-1),
-        0,
-    )
+    neighbours, cells, depth = (-span, 1, span, -1), walls.reshape(-1), 0
     for _ in range(high * wide - 1):
         unvisited[here] = 0
         while True:
@@ -114,10 +108,11 @@ def _carve_maze(walls: np.ndarray, rng: Record) -> None:
                 break
             depth -= 1
             here = trail[np.uint32(depth)]
-        way = _WAYS[ways, np.uint32(below(rng, _COUNTS[ways]))]
-        there = np.uint32(here + neighbours[way])
+        way = 2 * _WAYS[ways, np.uint32(below(rng, 12))]
+        down, right = OFFSETS[way, 0], OFFSETS[way, 1]
+        there, step = np.uint32(here + down * span + right), down * cols + right
         # One cell parts two junctions, or two cells where the wall is thick.
-        cells[places[here] + steps[way]] = cells[places[there] - steps[way]] = 0
+        cells[np.uint32(places[here] + step)] = cells[np.uint32(places[there] - step)] = 0
         trail[np.uint32(depth)], depth, here = here, depth + 1, there
 
 
