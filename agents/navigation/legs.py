@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridnav_env.jit import inline, kernel
+from gridnav_env.jit import fill, helper, inline, kernel
 
 _ROUNDING = 1 + 1e-9
+_LONGEST_STEP = 3
+"""Of a path, in rows plus columns: a knight's move."""
 
 
 class Rates(NamedTuple):
@@ -66,6 +68,27 @@ def _leg_cost(rates: Rates, start: np.ndarray, end: np.ndarray, checked: bool) -
         row, col, done = to_row, to_col, until
 
 
+@helper
+def _sight(blocked: np.ndarray, cell: np.ndarray, furthest: int) -> int:
+    """A bound on the rows plus columns of any clear leg from a cell, looking only so far.
+
+    A leg's cells are a staircase that leads ever further away, and in a maze few of those are open.
+    """
+    (rows, cols), bound, reached = blocked.shape, 0, np.empty(furthest + 1, np.bool_)
+    for down, right in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
+        fill(reached, False)
+        reached[0], away = True, 0  # Of the cells so far away, by how many rows they lie away.
+        while reached[: away + 1].any():
+            if (away := away + 1) > furthest:
+                return rows + cols
+            for gone in range(away, -1, -1):
+                row, col = cell[0] + down * gone, cell[1] + right * (away - gone)
+                is_open = 0 <= row < rows and 0 <= col < cols and not blocked[row, col]
+                reached[gone] = is_open and (reached[gone] or (gone > 0 and reached[gone - 1]))
+        bound = max(bound, away - 1)
+    return bound
+
+
 @kernel
 def corners(rates: Rates, path: np.ndarray) -> np.ndarray:
     """Which of a path's cells (T, 2) to keep, so that no leg is blocked or dearer than its part.
@@ -78,7 +101,12 @@ def corners(rates: Rates, path: np.ndarray) -> np.ndarray:
     kept = [0]
     while kept[-1] < len(path) - 1:
         first, last = kept[-1], len(path) - 1
+        sight = _sight(rates.blocked, path[first], int(math.sqrt(last - first)))
         while last > first + 1:
+            away = abs(path[last, 0] - path[first, 0]) + abs(path[last, 1] - path[first, 1])
+            if away > sight:
+                last = max(first + 1, last - 1 - (away - sight - 1) // _LONGEST_STEP)
+                continue
             allowed = (spent[last] - spent[first]) * _ROUNDING
             if _leg_cost(rates, path[first], path[last], True) <= allowed:
                 break

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import betaln
 
 from gridnav_env.jit import kernel
 
@@ -23,7 +24,6 @@ Evidence = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 def evidence_on_chances(node: np.ndarray, marked: np.ndarray) -> np.ndarray:
     """For an event that is, with equal prior chance, impossible, certain, or anything between."""
-    from scipy.special import betaln
 
     def code_length(moments: np.ndarray) -> np.ndarray:
         count, hits = moments[..., 0], moments[..., 1]
@@ -48,16 +48,12 @@ def evidence_on_amounts(node: np.ndarray, marked: np.ndarray) -> np.ndarray:
 
 
 class Node(NamedTuple):
-    """A subtree: its mean, and unless it is a leaf its feature and both sides, unmarked first.
-
-    ``saving`` is in nats, and ``is_noisy`` marks a leaf that leaves something unexplained.
-    """
+    """A subtree: its mean, and unless it is a leaf its feature and both sides, unmarked first."""
 
     mean: float
     feature: int = LEAF
     sides: tuple["Node", ...] = ()
     saving: float = 0.0
-    is_noisy: bool = False
 
 
 def best_tree(
@@ -86,8 +82,8 @@ def _grow(
     depth: int,
 ) -> Node:
     node = moments.sum(axis=0)
-    leaf = Node(node[1] / node[0], is_noisy=node[2] - node[1] ** 2 / node[0] > 1e-10 * node[2])
-    if depth == _DEEPEST or not leaf.is_noisy:
+    leaf = Node(node[1] / node[0])
+    if depth == _DEEPEST or node[2] - node[1] * leaf.mean <= 1e-10 * node[2]:
         return leaf
     marked = features.T @ moments
     divides = (marked[:, 0] > 0) & (marked[:, 0] < node[0])
@@ -101,10 +97,6 @@ def _grow(
         for side in (features[:, best] == 0, features[:, best] != 0)
     )
     saving = savings[best] - naming[best] + sum(side.saving for side in sides)
-    # Amid noise, some rare feature will by luck have come with a run of one result. So there a
-    # split also pays a price that grows with the data, as in the Bayesian information criterion.
-    if any(side.is_noisy for side in sides):
-        saving -= math.log(node[0]) / 2
     return Node(leaf.mean, int(names[best]), sides, saving) if saving > 0 else leaf
 
 

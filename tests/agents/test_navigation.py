@@ -104,6 +104,15 @@ def ros_hall(tmp_path):
     return write(tmp_path / "hall.yaml", YAML)
 
 
+@pytest.mark.parametrize("layout", ["maze", "rooms", "scatter"])
+def test_each_leg_of_a_long_route_reaches_as_far_as_any_can(layout):
+    walls = observations(1, size=61, layout=layout, start=(1, 1), goal=(59, 59))[0, 0]
+    route = plan_route(walls, (1, 1), (59, 59))
+    for first, last in itertools.pairwise(route.waypoints):
+        beyond = route.path[route.path.index(last) + 1 :]
+        assert all(any(walls[cell] for cell in touched(first, other)) for other in beyond[:40])
+
+
 def test_waypoints_in_metres_have_a_yaw(ros_hall):
     route = plan_route(ros_hall, (-0.875, 2.125), (-0.875, 2.625), world=True, radius=0.06)
     assert route.waypoints == [(-0.875, 2.125, math.pi / 2), (-0.875, 2.625, math.pi / 2)]
