@@ -1,4 +1,4 @@
-"""Every feature on small and large maps, and memory. These have no peer."""
+"""The env, the readers and the algorithms on small and large maps, and memory."""
 
 import resource
 import subprocess
@@ -10,11 +10,9 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-import torch
 from PIL import Image
 
-from agents import ModelBased, ModelPolicy, load_agent, plan_route
-from agents.layers import distance_map
+from agents import load_agent, plan_route
 from benchmarks.envs import launching, stepping_together
 from benchmarks.planning import task_of
 from benchmarks.timing import Work, duration, seconds
@@ -63,21 +61,10 @@ def learning(algo: str, size: int) -> float | None:
         return None
     steps, model = (
         25_000,
-        build_model(RunConfig(None if algo == "model" else "converged", algo, env={"size": size})),
+        build_model(RunConfig("converged", algo, env={"size": size})),
     )
     model.learn(200)
     return seconds(lambda: model.learn(steps)) / model.num_timesteps
-
-
-def foggy_plan(size: int) -> float:
-    observation, _ = gym.make("GridNav-v0", size=size, view_radius=4).reset(seed=0)
-    return typical(partial(load_agent("converged-fog").inspect, observation))
-
-
-def layer(size: int) -> float:
-    costs = (0.1 + torch.rand(1, size, size)).requires_grad_()
-    goal = costs == costs.max()
-    return typical(lambda: distance_map(costs, goal).sum().backward())
 
 
 def features(folder: Path) -> Iterator[tuple[str, Callable[[int], float | None]]]:
@@ -97,21 +84,7 @@ def features(folder: Path) -> Iterator[tuple[str, Callable[[int], float | None]]
     for algo in ("ppo", "a2c", "reinforce", "qac", "dqn", "sarsa"):
         yield f"{algo}, converged planner, an env step", lambda n, algo=algo: learning(algo, n)
 
-    model = ModelBased(ModelPolicy, gym.make("GridNav-v0"), seed=0).learn(3000)
-    yield "the model, an env step", partial(learning, "model")
-    yield (
-        "the model, a route",
-        lambda n: typical(partial(plan_route, *task_of(n, "scatter"), model)),
-    )
-    for name in ("converged", "converged-drive"):
-        yield (
-            f"`{name}`, a route",
-            lambda n, name=name: typical(
-                partial(plan_route, *task_of(n, "scatter"), load_agent(name))
-            ),
-        )
-    yield "`converged-fog`, a new plan", foggy_plan
-    yield "`distance_map`, forward and backward", layer
+    yield "a route", lambda n: typical(partial(plan_route, *task_of(n, "scatter")))
 
     def command(size: int) -> float:
         _, start, goal = task_of(size, "scatter")
@@ -145,9 +118,9 @@ def ten_million_steps() -> str:
     return f"Peak memory after one and ten million steps: {peaks[0]:.1f} and {peaks[-1]:.1f} MB."
 
 
-def in_a_new_process(call: str) -> str:
+def in_a_new_process(module: str, call: str) -> str:
     """Through a shell, since a direct child would inherit this process's peak of memory."""
-    code = f"from benchmarks.sizes import *; print({call})"
+    code = f"from benchmarks.{module} import *; print({call})"
     command = "sh", "-c", '"$0" -c "$1"; true', sys.executable, code
     return subprocess.check_output(command, text=True).strip()
 
@@ -160,5 +133,5 @@ def lines() -> Iterator[str]:
             yield f"| {name} | {' | '.join(duration(time) if time else '' for time in times)} |"
     yield "\n| one plan | time | for each cell × log₂ cells | peak memory |\n" + "| --- " * 4 + "|"
     for size in (256, 512, 1024, 2048):
-        yield in_a_new_process(f"one_large_plan({size})")
-    yield "\n" + in_a_new_process("ten_million_steps()")
+        yield in_a_new_process("sizes", f"one_large_plan({size})")
+    yield "\n" + in_a_new_process("sizes", "ten_million_steps()")

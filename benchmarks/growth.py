@@ -1,0 +1,182 @@
+"""Layers, learned rules, learned costs and fog, on small maps and at ten times the side.
+
+``python -m benchmarks.growth [WORD...]`` runs the rows whose names hold one of the words. A map of
+ten times the side has a hundred times the cells. Memory is how far the peak rises above that of the
+small map, so each row has a process of its own.
+"""
+
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from stable_baselines3 import PPO
+
+import agents
+from agents import ModelBased, ModelPolicy, Navigator, VINPolicy, evaluate, load_agent, plan_route
+from agents.layers import ValueIteration, distance_map
+from benchmarks.envs import stepping, stepping_together
+from benchmarks.planning import task_of
+from benchmarks.sizes import in_a_new_process, peak_megabytes, typical
+from benchmarks.timing import duration
+from benchmarks.workloads import Workload
+from gridnav_env.wrappers import MinigridPlanes
+
+SMALL, LARGE = 16, 160
+FOG: dict[str, Any] = {"view_radius": 4, "layout": "rooms"}
+
+
+def make(size: int, **settings: Any) -> gym.Env:
+    return gym.make("GridNav-v0", size=size, **settings)
+
+
+def steps(size: int, **settings: Any) -> Workload:
+    return stepping(make(size, on_collision="stay", **settings), 2000), 2000
+
+
+def batched_steps(size: int, **settings: Any) -> Workload:
+    env = gym.make_vec("GridNav-v0", 64, size=size, on_collision="stay", **settings)
+    return stepping_together(env, env.single_action_space.n, 100, 64), 6400
+
+
+def collection(size: int) -> Workload:
+    maps = gym.make_vec("GridNav-v0", 200, size=size).reset(seed=0)[0][:, 0]
+    return lambda: gym.make("GridNav-v0", map=maps).reset(), 1
+
+
+def minigrid(size: int) -> Workload:
+    env = MinigridPlanes(gym.make("minigrid:MiniGrid-DoorKey-8x8-v0", size=size))
+    return stepping(env, 500), 500
+
+
+def distances(size: int) -> Workload:
+    costs = (0.1 + torch.rand(8, size, size)).requires_grad_()
+    goal = costs == costs.amax(dim=(1, 2), keepdim=True)
+    return lambda: distance_map(costs, goal).sum().backward(), 8
+
+
+def values(size: int) -> Workload:
+    layer, reward = ValueIteration(), torch.randn(8, 1, size, size)
+    return lambda: layer(reward).sum().backward(), 8
+
+
+def float_planes(size: int) -> Workload:
+    network = load_agent("converged").policy.network
+    planes = torch.tensor(make(size).reset(seed=0)[0]).float().requires_grad_()
+    return lambda: network(planes)[0].sum().backward(), 1
+
+
+def export(size: int) -> Workload:
+    def work() -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            agents.export_onnx("vin", Path(folder, "vin.onnx"), size)
+
+    return work, 1
+
+
+def model_learning(size: int) -> Workload:
+    return lambda: ModelBased(ModelPolicy, make(size), seed=0).learn(2000), 2000
+
+
+def with_model(use: Callable[[ModelBased, int], Workload], size: int, **world: Any) -> Workload:
+    return use(ModelBased(ModelPolicy, make(SMALL, **world), seed=0).learn(5000), size)
+
+
+def scoring(agent: Any, size: int, episodes: int = 20, **settings: Any) -> Workload:
+    return partial(evaluate, agent, size=size, episodes=episodes, **settings), episodes
+
+
+def one_route(agent: Any, size: int) -> Workload:
+    return partial(plan_route, *task_of(size, "scatter"), agent), 1
+
+
+def navigating(use: Callable[..., Any], size: int, layout: str, **options: Any) -> Workload:
+    walls, start, goal = task_of(size, layout)
+    navigator = Navigator(walls, **options)
+    return partial(use, navigator, start, goal), 1
+
+
+def pictures(size: int) -> Workload:
+    """A photo has four pixels to a cell of the other rows."""
+    rng, side = np.random.default_rng(0), 4 * size
+    photo = rng.integers(256, size=(side, side, 3), dtype=np.uint8)
+    routes = [np.linspace(*rng.uniform(0, side - 1, (2, 2)), side) for _ in range(20)]
+    return partial(agents.learn_costs, [photo], [routes]), 1
+
+
+def imitating_under_fog(size: int) -> Workload:
+    model = PPO(VINPolicy, make(size, **FOG), policy_kwargs={"planner": "converged"}, seed=0)
+    return partial(agents.pretrain, model, 16), 1
+
+
+def acting_under_fog(name: str, size: int, **settings: Any) -> Workload:
+    env, agent = make(size, **FOG, **settings), load_agent(name)
+
+    env.reset(seed=0)
+
+    def work() -> None:
+        observation, _ = env.reset()  # A new task each time, since the agent remembers its plans.
+        for _ in range(100):
+            observation, _, terminated, truncated, _ = env.step(agent.predict(observation)[0])
+            if terminated or truncated:
+                observation, _ = env.reset()
+
+    return work, 100
+
+
+ROWS: dict[str, Callable[[int], Workload]] = {
+    "`distance_map` forward and backward, a map": distances,
+    "`ValueIteration` forward and backward, a map": values,
+    "a policy on float planes, forward and backward": float_planes,
+    "`export_onnx`": export,
+    "a step, driving": partial(steps, moves="drive"),
+    "a step under fog": partial(steps, **FOG),
+    "the same in `make_vec`": partial(batched_steps, **FOG),
+    "a step of `MinigridPlanes`": minigrid,
+    "`gym.make` on a collection of 200 maps": collection,
+    "`ModelBased.learn`, a step": model_learning,
+    "`evaluate` the model, a task": partial(with_model, scoring),
+    "`plan_route` by the model": partial(with_model, one_route),
+    "the same, if it learned under slip": partial(with_model, one_route, slip=0.2),
+    "`evaluate` the driving agent, a task": partial(scoring, "converged-drive"),
+    "`Navigator.update`, with a clearance": partial(
+        navigating, lambda one, *_: one.update(one.grid.walls), layout="rooms", clearance=3
+    ),
+    "a route with its waypoints, in a maze": partial(
+        navigating, lambda one, *ends: one.route(*ends).waypoints, layout="maze"
+    ),
+    "`learn_costs`, 20 routes on a photo": pictures,
+    "`pretrain` under fog, 16 steps": imitating_under_fog,
+    "`predict` under fog, a step": partial(acting_under_fog, "converged-fog"),
+    "the same with a hidden goal": partial(
+        acting_under_fog, "converged-hidden-goal", hide_goal=True
+    ),
+    "`evaluate` under fog, a task": partial(scoring, "converged-fog", episodes=4, **FOG),
+}
+
+
+def row(name: str) -> str:
+    times, peaks = [], []
+    for size in (SMALL, LARGE):
+        work, units = ROWS[name](size)
+        times.append(typical(work) / units)
+        peaks.append(peak_megabytes())
+    growth = f"{times[1] / times[0]:.0f}× | {peaks[1] - peaks[0]:.0f} MB"
+    return f"| {name} | {' | '.join(map(duration, times))} | {growth} |"
+
+
+def lines(*words: str) -> Iterator[str]:
+    yield f"| | {SMALL}×{SMALL} | {LARGE}×{LARGE} | growth | memory |\n" + "| --- " * 5 + "|"
+    for name in ROWS:
+        if not words or any(word in name for word in words):
+            yield in_a_new_process("growth", f"row({name!r})")
+
+
+if __name__ == "__main__":
+    for line in lines(*sys.argv[1:]):
+        print(line, flush=True)
