@@ -70,9 +70,9 @@ def expected_values(dynamics: Dynamics, kinds: np.ndarray) -> np.ndarray:
     )
     values = np.full((count, poses, rows + 2 * REACH, cols + 2 * REACH), dynamics.floor)
     pending = np.zeros(values.shape, np.bool_)
-    plans, done, fresh = np.empty((count, poses, rows, cols, actions + 1), np.float32), 0, True
+    plans, done, sweeps = np.empty((count, poses, rows, cols, actions + 1), np.float32), 0, 0
     while done < count:
         arguments = kinds[done:], values[done:], pending[done:], plans[done:]
-        finished, fresh = kernels.solve(dynamics, *arguments, fresh, _STATES_A_CALL)
+        finished, sweeps = kernels.solve(dynamics, *arguments, sweeps, _STATES_A_CALL)
         done += finished
     return plans

@@ -16,6 +16,8 @@ REACH = 2
 _MARGIN = -1
 _PRECISION = 1e-4
 """The share of a step's cost or discount below which a change is not passed on."""
+_MOST_SWEEPS = 2000
+"""Under a discount near 1, the worth of walking in circles for ever would take millions."""
 
 
 class _Graph(NamedTuple):
@@ -114,13 +116,13 @@ def solve(
     values: np.ndarray,
     pending: np.ndarray,
     plans: np.ndarray,
-    fresh: bool,
+    sweeps: int,
     most_visits: int,
-) -> tuple[int, bool]:
+) -> tuple[int, int]:
     """Writes the plans of as many maps as ``most_visits`` allow.
 
-    ``fresh`` says that the first map has not been begun. Returns how many maps are finished, and
-    the same for the next one.
+    The first map has had so many ``sweeps`` already. Returns how many maps are finished, and the
+    sweeps that the next one has had.
     """
     (count, poses, rows, cols, _), actions = plans.shape, dynamics.rewards.shape[2]
     framed = np.full(values.shape[2:], _MARGIN, np.int32)
@@ -131,17 +133,18 @@ def solve(
             framed[REACH + row, REACH + col] = kinds[index, row, col]
         line = framed.reshape(-1), values[index].reshape(-1), pending[index].reshape(-1)
         cells, value, changed = line
-        for pose, cell in np.ndindex(poses * fresh, graph.area):
+        for pose, cell in np.ndindex(poses * (sweeps == 0), graph.area):
             state = pose * graph.area + cell
             for action in range(actions if cells[cell] != _MARGIN else 0):
                 changed[state] |= _improves(
                     dynamics, graph, value, state, cells[cell], pose, action
                 )
-        while changed.any():
+        while sweeps < _MOST_SWEEPS and changed.any():
             most_visits -= _sweep(dynamics, graph, line, visited, heap)
+            sweeps += 1
             if most_visits < 0:
-                return index, False
-        fresh = True
+                return index, sweeps
+        sweeps = 0
         for pose, row, col in np.ndindex(poses, rows, cols):
             state = pose * graph.area + (REACH + row) * (cols + 2 * REACH) + REACH + col
             kind, plan = kinds[index, row, col], plans[index, pose, row, col]
@@ -149,4 +152,4 @@ def solve(
                 away, stay = _onward(dynamics, graph, value, state, kind, pose, action)
                 plan[action] = away + (stay - 1) * value[state]
             plan[actions] = value[state]
-    return count, True
+    return count, 0

@@ -74,7 +74,9 @@ class Guide:
         episode = simulator.episodes[0]
         if self._agent.abilities.knows_every_state and not settings.has_fog:
             episode["limit"] = settings.cells * settings.motion.poses  # Its steps cost little.
-        cells = play(self._agent, simulator).trail[:, 1:]
+            cells = simulator.follow(self._agent.policy.sure_actions(simulator.observe()))[:, 1:]
+        else:
+            cells = play(self._agent, simulator).trail[:, 1:]
         cells = cells[np.append(True, np.diff(cells, axis=0).any(axis=1))]  # Without its turns.
         if not episode["success"]:
             how = "collided at" if episode["collisions"] else "was still wandering around"

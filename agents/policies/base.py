@@ -141,6 +141,10 @@ class GridPolicy(BasePolicy):
         """The deterministic action in every state, (B, O, H, W), wherever the agent stands."""
         raise NotImplementedError
 
+    def sure_actions(self, observations: np.ndarray) -> np.ndarray:
+        """The same, if it is told that the floor does not slip."""
+        return self.greedy_actions(observations)
+
     def read_map(self, source: Any) -> GridMap:
         """A user's map, as this policy sees it."""
         return as_map(source)

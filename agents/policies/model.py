@@ -83,6 +83,12 @@ class ModelPolicy(GridPolicy):
     def greedy_actions(self, observations: np.ndarray) -> np.ndarray:
         return best_actions(self.plan(self.take_apart(observations)[0]))
 
+    def sure_actions(self, observations: np.ndarray) -> np.ndarray:
+        patches, kinds = self.model.describe(self.take_apart(observations)[0])
+        return best_actions(
+            expected_values(self.model.sure_dynamics(patches, kinds[0].size), kinds)
+        )
+
     def beliefs(self) -> list[Belief]:
         return read_beliefs(self.model)
 

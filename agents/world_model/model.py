@@ -1,5 +1,6 @@
 """The model: for each pose and action, the chance and the reward of every outcome seen."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -79,19 +80,31 @@ class WorldModel(Growing):
         return patches, kinds.numpy()
 
     def fit(self) -> None:
-        """Grows every tree anew, from all experience."""
+        """Grows every tree anew, from all experience.
+
+        An outcome's chance is that of its displacement, times its share of those. So a rare outcome
+        need not learn for itself what blocks the way, nor a hole how often the agent slips into it.
+        """
         features, events, moments = self.experience.read()
         outcomes, which = np.unique(events, axis=0, return_inverse=True)
         choices, which = self.choice(events), which.ravel()
+
+        def chance(happened: np.ndarray, tried: np.ndarray, likely: np.ndarray) -> trees.Node:
+            counts = moments[tried, 0]
+            hits = np.stack([counts, *[counts * happened[tried]] * 2], axis=1)
+            return trees.best_tree(features[tried], hits, trees.evidence_on_chances, likely)
+
         chances, rewards = [], []
         for number, choice in enumerate(self.choice(outcomes)):
-            tried, happened = choices == choice, which == number
-            counts, likely = moments[tried, 0], self._features_at(outcomes[number, DOWN:ENDS])
-            hits = np.stack([counts, *[counts * happened[tried]] * 2], axis=1)
-            seen, paid = features[happened], moments[happened]
-            chances.append(
-                trees.best_tree(features[tried], hits, trees.evidence_on_chances, likely)
+            tried, happened, way = choices == choice, which == number, outcomes[number, DOWN:ENDS]
+            moved, likely = (
+                tried & (events[:, DOWN:ENDS] == way).all(axis=1),
+                self._features_at(way),
             )
+            chances.append(
+                trees.product(chance(moved, tried, likely), chance(happened, moved, likely))
+            )
+            seen, paid = features[happened], moments[happened]
             rewards.append(trees.best_tree(seen, paid, trees.evidence_on_amounts, likely))
         links, means = trees.flatten(chances + rewards)
         self.outcomes, self.links, self.means = map(torch.from_numpy, (outcomes, links, means))
@@ -145,6 +158,10 @@ class WorldModel(Growing):
             totals[:, self._choices[self._firsts]] = np.add.reduceat(amounts, self._firsts, axis=1)
         return totals
 
+    def _for_the_step(self, rewards: np.ndarray) -> np.ndarray:
+        """The part of each outcome's reward (U, T) that is for its move, and not for an ending."""
+        return rewards[:, self._step_of] * self._goes_on[self._step_of]
+
     def dynamics(
         self, patches: np.ndarray, area: int, untried: np.ndarray | None = None
     ) -> Dynamics:
@@ -167,8 +184,8 @@ class WorldModel(Growing):
         floor = min(0.0, worst) + 2 * min(0.0, dearest) * longest_walk - (best - worst) * 1e-3
 
         chances, rewards = self.predict(patches)
-        step_costs = rewards[:, self._step_of] * self._goes_on[self._step_of]
-        expected = self._for_each_action(chances * (rewards - (1 - pace) * step_costs))
+        for_steps = self._for_the_step(rewards)
+        expected = self._for_each_action(chances * (rewards - (1 - pace) * for_steps))
         expected[self._for_each_action(chances) == 0] = floor
         if untried is not None:
             expected[untried] = best + (best - worst or 1.0) / 2
@@ -181,6 +198,30 @@ class WorldModel(Growing):
             floor,
             -min(0.0, cheapest) * pace + 1e-300,
         )
+
+    def sure_dynamics(self, patches: np.ndarray, area: int) -> Dynamics:
+        """The same for a floor that no longer slips, where each action has its likeliest outcome.
+
+        The best policy under slip may wait for a lucky slip, or give a long walk up. This one
+        always goes on to an ending that is no penalty, by the way of the least expected losses.
+        """
+        (worst, best), (_, cheapest) = self.reward_range, self._step_rewards
+        least = -cheapest if cheapest < 0 else 1e-3 * (best - worst or 1.0)
+        chances, rewards = self.predict(patches)
+        for_steps = self._for_the_step(rewards)
+        is_penalty = rewards < for_steps - 1e-3 * least
+        losses = -self._for_each_action(chances * np.where(is_penalty, rewards, for_steps))
+        losses = losses.clip(min=least)
+        floor = -2 * losses.max() * self.poses * area
+
+        likeliest, each = np.zeros_like(chances), np.arange(len(chances))
+        for first, last in itertools.pairwise([*self._firsts, len(self._choices)]):
+            likeliest[each, first + chances[:, first:last].argmax(axis=1)] = 1
+        likeliest *= (chances > 0) & (self._goes_on | ~is_penalty)
+        expected = np.where(self._for_each_action(likeliest) > 0, -losses, floor)
+        outcomes = self.outcomes.numpy()[self._goes_on, :ENDS]
+        expected = expected.reshape(-1, self.poses, self.actions)
+        return Dynamics(outcomes, likeliest[:, self._goes_on], expected, 1.0, floor, least)
 
     def _load_from_state_dict(self, *arguments: Any) -> None:
         super()._load_from_state_dict(*arguments)

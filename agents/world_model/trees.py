@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaln
 
 from gridnav_env.jit import kernel
 
@@ -24,6 +23,7 @@ Evidence = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 def evidence_on_chances(node: np.ndarray, marked: np.ndarray) -> np.ndarray:
     """For an event that is, with equal prior chance, impossible, certain, or anything between."""
+    from scipy.special import betaln
 
     def code_length(moments: np.ndarray) -> np.ndarray:
         count, hits = moments[..., 0], moments[..., 1]
@@ -98,6 +98,21 @@ def _grow(
     )
     saving = savings[best] - naming[best] + sum(side.saving for side in sides)
     return Node(leaf.mean, int(names[best]), sides, saving) if saving > 0 else leaf
+
+
+def product(first: Node, second: Node, known: tuple[tuple[int, int], ...] = ()) -> Node:
+    """One tree for the product of two. It asks for no feature whose side is already ``known``."""
+    if not first.sides:
+        if first.mean == 0 or not second.sides:
+            return Node(first.mean * second.mean)
+        first, second = second, first
+    if (side := dict(known).get(first.feature)) is not None:
+        return product(first.sides[side], second, known)
+    sides = tuple(
+        product(branch, second, (*known, (first.feature, side)))
+        for side, branch in enumerate(first.sides)
+    )
+    return Node(first.mean * second.mean, first.feature, sides)
 
 
 def flatten(trees: list[Node]) -> tuple[np.ndarray, np.ndarray]:

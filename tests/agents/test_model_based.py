@@ -19,9 +19,10 @@ from agents import (
 from agents.layers import expectation
 from agents.storage.agent_files import read_tensors, write_tensors
 from agents.world_model import trees
+from agents.world_model.model import WorldModel
 from gridnav_env.wrappers import MinigridPlanes
 from tests.agents.test_wrappers import as_floats
-from tests.worlds import ROOM, STEPS, E, make, observations
+from tests.worlds import ROOM, STEPS, E, cell_of, make, observations, reference_distances
 from train.pictures import beliefs_picture, episode_frames
 
 
@@ -67,16 +68,73 @@ def test_a_tree_finds_the_rule_and_ignores_the_noise():
     assert found[:, 0].tolist() == [pytest.approx(0.8, abs=0.03), 0, 0]
 
 
-def test_a_run_of_luck_is_not_taken_for_a_rule():
-    """A hole swallows one try in three. Eleven escapes beside the goal do not make it safe."""
-    features = np.eye(27, dtype=np.int8)[[0, 1]]
-    features[:, 0] = 0
+def test_the_product_of_two_trees():
+    node = trees.Node
+    first = node(0, 0, (node(0, 1, (node(0.5), node(1))), node(0)))
+    second = node(0, 1, (node(0, 2, (node(0.2), node(0.4))), node(0.8)))
+    links, means = trees.flatten([trees.product(first, second)])
+    found = trees.evaluate(links, means, 1, np.array([*np.ndindex(2, 2, 2)], np.int8))
+    assert found[:, 0].tolist() == [0.1, 0.2, 0.8, 0.8, 0, 0, 0, 0] and len(links) == 7
 
-    def splits(escapes):
-        moments = np.array([(600.0, 200, 200), (escapes, 0, 0)])
-        return trees.best_tree(features, moments, trees.evidence_on_chances, np.arange(0)).sides
 
-    assert not splits(11) and [side.mean for side in splits(30)] == [pytest.approx(1 / 3), 0]
+def fitted(*seen):
+    """A model of one action, from (marks of the patch, next pose, cols moved, ends, times)."""
+    model = WorldModel((2, 8, 8), 2, 1, None)
+    for marks, pose, right, ends, times in seen:
+        patch = np.isin(np.arange(model.features), marks)
+        event = 0, 0, pose, 0, right, ends
+        model.experience.add(
+            np.tile(patch, (times, 1)), np.tile(event, (times, 1)), np.zeros(times)
+        )
+    model.fit()
+
+    def chances(*marks):
+        patch = np.isin(np.arange(model.features), marks).astype(np.int8)
+        events = map(tuple, model.outcomes[:, [2, 4, 5]].tolist())
+        return dict(zip(events, model.predict(patch[None])[0][0], strict=True))
+
+    return chances
+
+
+WALL_AHEAD, GOAL_NEAR = 5, 17
+
+
+def test_a_rare_outcome_does_not_leak_through_a_wall():
+    chances = fitted(([], 0, 1, 0, 1000), ([], 1, 1, 0, 2), ([WALL_AHEAD], 0, 0, 0, 100))
+    assert chances()[1, 1, 0] == pytest.approx(2 / 1002) and chances(WALL_AHEAD)[1, 1, 0] == 0
+
+
+def test_a_run_of_luck_does_not_make_a_hole_safe():
+    """One try in three slips ahead, but none of eleven did with a hole there and the goal near."""
+    floor = [
+        ([], 0, 1, 0, 1000),
+        ([], 0, 0, 0, 2000),
+        ([GOAL_NEAR], 0, 1, 0, 30),
+        ([GOAL_NEAR], 0, 0, 0, 60),
+    ]
+    hole = [([WALL_AHEAD], 0, 1, 1, 200), ([WALL_AHEAD], 0, 0, 0, 400)]
+    chances = fitted(*floor, *hole, ([WALL_AHEAD, GOAL_NEAR], 0, 0, 0, 11))
+    assert chances(WALL_AHEAD, GOAL_NEAR)[0, 1, 1] == pytest.approx(1 / 3, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "world", [{}, {"step_cost": 0}, {"moves": "drive"}, {"on_collision": "stay"}]
+)
+def test_what_it_learned_under_slip_gives_routes_on_a_sure_floor(world):
+    """In a maze, the best thing to do under slip is to give up."""
+    model = learned(GridNavVecEnv(16, size=10, slip=0.2, **world), 20_000)
+    for walls, goal, start in observations(5, layout="maze", size=41):
+        route = plan_route(walls, cell_of(start), cell_of(goal), model)
+        assert route.length == reference_distances(walls, cell_of(goal))[cell_of(start)]
+
+
+def test_the_worth_of_walking_in_circles_is_not_waited_for():
+    there_and_back = np.array([(0, 0, 0, 0, 1), (0, 1, 0, 0, -1)])
+    dynamics = expectation.Dynamics(
+        there_and_back, np.ones((1, 2)), np.zeros((1, 1, 2)), 1 - 1e-9, -1.0, 0.0
+    )
+    values = expectation.expected_values(dynamics, np.zeros((1, 1, 2), np.int32))[..., -1]
+    assert ((values > -1) & (values < -0.99)).all()
 
 
 def test_it_takes_shortest_paths_on_maps_of_any_size(model):
