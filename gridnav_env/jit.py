@@ -81,7 +81,7 @@ def lean(function: Kernel) -> Kernel:
 
 
 def helper(function: Kernel, **options: Any) -> Kernel:
-    """Lets kernels call a function. With no way in from Python, it compiles in half the time."""
+    """Compiles a function for kernels alone, which is sooner done. In Python it stays slow."""
     return register_jitable(**_OPTIONS | options)(function)
 
 

@@ -108,7 +108,7 @@ def _carve_maze(walls: np.ndarray, rng: Record) -> None:
                 break
             depth -= 1
             here = trail[np.uint32(depth)]
-        way = 2 * _WAYS[ways, np.uint32(below(rng, 12))]
+        way = 2 * _WAYS[ways, np.uint32(below(rng, 12))]  # The compass has eight.
         down, right = OFFSETS[way, 0], OFFSETS[way, 1]
         there, step = np.uint32(here + down * span + right), down * cols + right
         # One cell parts two junctions, or two cells where the wall is thick.

@@ -143,12 +143,13 @@ def backward(
         fill(children, _IDLE)
         # Only the routes from states with a gradient take part. Each ends where it joins another.
         for source in range(poses * area):
-            state, is_new = source, flow[source] != 0 and children[source] == _IDLE
-            children[source] += is_new
+            if flow[source] == 0 or children[source] != _IDLE:
+                continue
+            state, children[source], is_new = source, 0, True
             while is_new and NO_ROUTE < choices[state] < stop:
                 state += jumps[state // area if poses > 1 else 0, choices[state]]
                 is_new = children[state] == _IDLE
-                children[state] += 1 + is_new
+                children[state] = 1 if is_new else children[state] + 1
         # A state hands its gradient to its parent once all its children have handed in theirs.
         for leaf in range(poses * area):
             state = leaf

@@ -78,6 +78,19 @@ def _improves(
 
 
 @inline
+def _begin(dynamics: Any, graph: _Graph, line: tuple[np.ndarray, np.ndarray, np.ndarray]) -> None:
+    """Tries every action in every state once."""
+    (kinds, values, pending), (_, poses, actions) = line, dynamics.rewards.shape
+    for pose, cell in np.ndindex(poses, graph.area):
+        state = pose * graph.area + cell
+        if kinds[cell] != _MARGIN:
+            for action in range(actions):
+                pending[state] |= _improves(
+                    dynamics, graph, values, state, kinds[cell], pose, action
+                )
+
+
+@inline
 def _sweep(
     dynamics: Any,
     graph: _Graph,
@@ -132,13 +145,9 @@ def solve(
         for row, col in np.ndindex(rows, cols):
             framed[REACH + row, REACH + col] = kinds[index, row, col]
         line = framed.reshape(-1), values[index].reshape(-1), pending[index].reshape(-1)
-        cells, value, changed = line
-        for pose, cell in np.ndindex(poses * (sweeps == 0), graph.area):
-            state = pose * graph.area + cell
-            for action in range(actions if cells[cell] != _MARGIN else 0):
-                changed[state] |= _improves(
-                    dynamics, graph, value, state, cells[cell], pose, action
-                )
+        _, value, changed = line
+        if sweeps == 0:
+            _begin(dynamics, graph, line)
         while sweeps < _MOST_SWEEPS and changed.any():
             most_visits -= _sweep(dynamics, graph, line, visited, heap)
             sweeps += 1

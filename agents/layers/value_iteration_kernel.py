@@ -82,7 +82,7 @@ def _step(
     before: np.ndarray,
     after: np.ndarray,
 ) -> None:
-    """From V (O, L) to the next V, and after that the channels that give it, (2 × O, L)."""
+    """``before`` is V (O, L). ``after`` gets O planes of the next V, and O of its channels."""
     (inside, immediate, partial), poses = work, len(before)
     channels = len(immediate) // poses
     convolve(line, stretch, before[:-1], weights, immediate, partial)
@@ -131,7 +131,8 @@ def forward(
         _look_up(line, rewards, kinds[index], reward)
         clear(immediate, whole)
         convolve(line, whole, reward, on_reward, immediate, immediate)
-        clear(values[0], (0, 0 if done else line.length))
+        if done == 0:
+            clear(values[0], (0, line.length))
         for step in range(done + 1, until + 1):
             before, after = values[(step - 1) % len(values)], values[step % len(values)]
             stretch = around(line, (low, high), total + 1 - step)

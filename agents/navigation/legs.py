@@ -77,7 +77,8 @@ def _sight(blocked: np.ndarray, cell: np.ndarray, furthest: int) -> int:
     (rows, cols), bound, reached = blocked.shape, 0, np.empty(furthest + 1, np.bool_)
     for down, right in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
         fill(reached, False)
-        reached[0], away = True, 0  # Of the cells so far away, by how many rows they lie away.
+        # reached[gone] is for the cell ``away`` steps off, of which ``gone`` are up or down.
+        reached[0], away = True, 0
         while reached[: away + 1].any():
             if (away := away + 1) > furthest:
                 return rows + cols
@@ -104,7 +105,7 @@ def corners(rates: Rates, path: np.ndarray) -> np.ndarray:
         sight = _sight(rates.blocked, path[first], int(math.sqrt(last - first)))
         while last > first + 1:
             away = abs(path[last, 0] - path[first, 0]) + abs(path[last, 1] - path[first, 1])
-            if away > sight:
+            if away > sight:  # The path needs some steps back to come within sight.
                 last = max(first + 1, last - 1 - (away - sight - 1) // _LONGEST_STEP)
                 continue
             allowed = (spent[last] - spent[first]) * _ROUNDING

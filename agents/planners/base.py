@@ -81,7 +81,7 @@ class Planner(nn.Module):
 
         Returns:
             A score for each action, and then the state's value in the planner's own units:
-            (N, A + 1). ``logits`` scales the scores.
+            (N, A + 1). ``logits`` scales the scores. Only a free value needs a gradient.
         """
         raise NotImplementedError
 

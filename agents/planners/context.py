@@ -151,7 +151,7 @@ class Fog(Context):
 
 
 class Search(Context):
-    """The same where the goal is hidden. Until it has been seen, any unseen cell may be it."""
+    """Fog that hides the goal too. Until it has been seen, any unseen cell may be it."""
 
     def __init__(self, planes: int, motion: Motion) -> None:
         super().__init__(planes, motion, (1, 2, 1))

@@ -31,7 +31,7 @@ def _number(maps: np.ndarray, kinds: np.ndarray, bits: int) -> np.ndarray | None
     # A cell is P bits, a column of three cells 3P, and a patch three columns.
     cells = np.full((rows + 2, cols + 2), 1 << WALLS, np.uint8)
     columns = np.empty(cols + 2, np.int64)
-    slots, codes, found = np.zeros(1 << bits, np.uint32), np.empty(1 << bits - 1, np.int64), 0
+    slots, codes, found = np.zeros(1 << bits, np.uint32), np.empty(1 << (bits - 1), np.int64), 0
     codes[0] = -1  # What an empty slot holds.
     for index in range(count):
         for row in range(rows):

@@ -77,8 +77,8 @@ def check_iterations(iterations: int | None) -> int | None:
 
 def _borders(maps: Any) -> tuple[Any, Any]:
     """The walls of each map's first and last row, and of its first and last column."""
-    rows, cols = map(int, maps.shape[2:])
-    return maps[:, WALLS, :: max(1, rows - 1)], maps[:, WALLS, :, :: max(1, cols - 1)]
+    walls = maps[:, WALLS]
+    return walls[:, [0, -1]], walls[:, :, [0, -1]]
 
 
 class VIN(Planner):
@@ -165,8 +165,8 @@ class VIN(Planner):
     def forward(self, maps: Tensor, states: Tensor) -> Tensor:
         # Zero padding would look like open floor, so a map with no border is given one.
         traced = is_traced()
-        if maps.dtype == torch.int8 and not traced:  # NumPy takes a third of the time to look.
-            across, down = _borders(maps.numpy(force=True))
+        if maps.dtype == torch.int8 and maps.is_cpu and not traced:  # NumPy is quicker to look.
+            across, down = _borders(maps.numpy())
             if across.all() and down.all():
                 return self._plan(maps, states)
         framed = torch.minimum(*(one.amin(dim=(1, 2)) for one in _borders(maps))) > 0.5

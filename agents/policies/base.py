@@ -142,7 +142,7 @@ class GridPolicy(BasePolicy):
         raise NotImplementedError
 
     def sure_actions(self, observations: np.ndarray) -> np.ndarray:
-        """The same, if it is told that the floor does not slip."""
+        """``greedy_actions``, if it is told that the floor does not slip."""
         return self.greedy_actions(observations)
 
     def read_map(self, source: Any) -> GridMap:

@@ -5,12 +5,9 @@ in the values cannot harm what the planner has learned.
 """
 
 import math
-from collections.abc import Iterable
-from typing import cast
 
 import numpy as np
-from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch import nn
 
 from agents.layers.operators import operator
 from gridnav_env.dynamics.motion import Motion
@@ -20,19 +17,12 @@ from gridnav_env.jit import argmax, divide, kernel
 _HIDDEN = 64
 
 
-class Critic(nn.Sequential):
+def make_critic(planes: int, actions: int) -> nn.Module:
     """A net from ``critic_inputs`` (..., F) to values (..., 1), for maps of so many planes."""
-
-    def __init__(self, planes: int, actions: int) -> None:
-        last = nn.Linear(_HIDDEN, 1)
-        nn.init.zeros_(last.weight)
-        nn.init.zeros_(last.bias)
-        super().__init__(nn.Linear(5 + actions + 8 * planes, _HIDDEN), nn.Tanh(), last)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        """It runs at every step, and calling three modules takes longer than their arithmetic."""
-        first, _, last = cast("Iterable[nn.Linear]", self)
-        return linear(linear(inputs, first.weight, first.bias).tanh(), last.weight, last.bias)
+    last = nn.Linear(_HIDDEN, 1)
+    nn.init.zeros_(last.weight)
+    nn.init.zeros_(last.bias)
+    return nn.Sequential(nn.Linear(5 + actions + 8 * planes, _HIDDEN), nn.Tanh(), last)
 
 
 def facings(motion: Motion) -> np.ndarray:

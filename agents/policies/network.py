@@ -12,7 +12,7 @@ from agents.layers.operators import is_traced
 from agents.planners import make_planner, planner_options
 from agents.planners.encoders import Encoder
 from agents.policies.cache import PlanCache, plan_at, plan_everywhere
-from agents.policies.critic import Critic, critic_inputs, facings, traceable_critic_inputs
+from agents.policies.critic import critic_inputs, facings, make_critic, traceable_critic_inputs
 from agents.policies.planes import Planes
 from agents.policies.watch import ChangeWatch
 from gridnav_env.dynamics.motion import Motion
@@ -49,7 +49,7 @@ class Network(nn.Module):
         self.planner = make_planner(planner, planes.map_shape, motion, encoder, **options)
         self._options = {"planner": planner} | planner_options(planner) | options
         # TRPO leaves parameters with "value" in their name to the critic's optimiser.
-        self.value_net = Critic(planes.map_shape[0], motion.actions)
+        self.value_net = make_critic(planes.map_shape[0], motion.actions)
         self._facing = facings(motion)
         self.register_buffer("facing", torch.from_numpy(self._facing), persistent=False)
         self._cache, self._watch = PlanCache(), ChangeWatch()

@@ -11,7 +11,7 @@ from gridnav_env import checks
 from gridnav_env.dynamics.motion import Motion, find_motion
 from gridnav_env.dynamics.observations import map_planes, take_apart
 from gridnav_env.grid import AGENT
-from gridnav_env.jit import argmax, inline, kernel
+from gridnav_env.jit import argmax, inline, kernel, lean
 
 _MOST_PLANES = 256
 
@@ -172,7 +172,7 @@ def _has_one_peak(values: np.ndarray) -> bool:
     return highest > 0 and count == 1
 
 
-@inline
+@lean
 def _is_binary(values: np.ndarray) -> bool:
     others = False
     for value in values:

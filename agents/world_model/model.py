@@ -200,28 +200,34 @@ class WorldModel(Growing):
         )
 
     def sure_dynamics(self, patches: np.ndarray, area: int) -> Dynamics:
-        """The same for a floor that no longer slips, where each action has its likeliest outcome.
+        """``dynamics`` for a floor that no longer slips.
 
-        The best policy under slip may wait for a lucky slip, or give a long walk up. This one
-        always goes on to an ending that is no penalty, by the way of the least expected losses.
+        The best policy under slip may wait for a lucky slip, or give a long walk up. Here an action
+        does what it usually does on open floor, if it can, and else what is likeliest. The policy
+        always goes on to one of the best endings, by the way of the least expected losses.
         """
         (worst, best), (_, cheapest) = self.reward_range, self._step_rewards
-        least = -cheapest if cheapest < 0 else 1e-3 * (best - worst or 1.0)
+        prize, least = max(best, 0.0), -cheapest if cheapest < 0 else 1e-3 * (best - worst or 1.0)
         chances, rewards = self.predict(patches)
         for_steps = self._for_the_step(rewards)
-        is_penalty = rewards < for_steps - 1e-3 * least
-        losses = -self._for_each_action(chances * np.where(is_penalty, rewards, for_steps))
+        fails = ~self._goes_on & (rewards - for_steps < prize / 2 - 1e-3 * least)
+        losses = self._for_each_action(chances * np.where(fails, prize - rewards, -for_steps))
         losses = losses.clip(min=least)
         floor = -2 * losses.max() * self.poses * area
 
-        likeliest, each = np.zeros_like(chances), np.arange(len(chances))
-        for first, last in itertools.pairwise([*self._firsts, len(self._choices)]):
-            likeliest[each, first + chances[:, first:last].argmax(axis=1)] = 1
-        likeliest *= (chances > 0) & (self._goes_on | ~is_penalty)
-        expected = np.where(self._for_each_action(likeliest) > 0, -losses, floor)
-        outcomes = self.outcomes.numpy()[self._goes_on, :ENDS]
+        usual = self._likeliest(self.predict(np.zeros_like(patches[:1]))[0])[:, self._step_of]
+        sure = self._likeliest(chances + usual * (chances > 0)) * ~fails
+        expected = np.where(self._for_each_action(sure) > 0, -losses, floor)
         expected = expected.reshape(-1, self.poses, self.actions)
-        return Dynamics(outcomes, likeliest[:, self._goes_on], expected, 1.0, floor, least)
+        outcomes = self.outcomes.numpy()[self._goes_on, :ENDS]
+        return Dynamics(outcomes, sure[:, self._goes_on], expected, 1.0, floor, least)
+
+    def _likeliest(self, chances: np.ndarray) -> np.ndarray:
+        """1 for each action's likeliest outcome, if it has any, and 0 for the others. (U, T)."""
+        marks, each = np.zeros_like(chances), np.arange(len(chances))
+        for first, last in itertools.pairwise([*self._firsts, len(self._choices)]):
+            marks[each, first + chances[:, first:last].argmax(axis=1)] = 1
+        return marks * (chances > 0)
 
     def _load_from_state_dict(self, *arguments: Any) -> None:
         super()._load_from_state_dict(*arguments)

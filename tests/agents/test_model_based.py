@@ -118,11 +118,17 @@ def test_a_run_of_luck_does_not_make_a_hole_safe():
 
 
 @pytest.mark.parametrize(
-    "world", [{}, {"step_cost": 0}, {"moves": "drive"}, {"on_collision": "stay"}]
+    "world",
+    [
+        {},
+        {"step_cost": 0, "collision_reward": 0},
+        {"moves": "drive"},
+        {"on_collision": "stay", "slip": 0.55},
+    ],
 )
 def test_what_it_learned_under_slip_gives_routes_on_a_sure_floor(world):
     """In a maze, the best thing to do under slip is to give up."""
-    model = learned(GridNavVecEnv(16, size=10, slip=0.2, **world), 20_000)
+    model = learned(GridNavVecEnv(16, size=10, **{"slip": 0.2} | world), 20_000)
     for walls, goal, start in observations(5, layout="maze", size=41):
         route = plan_route(walls, cell_of(start), cell_of(goal), model)
         assert route.length == reference_distances(walls, cell_of(goal))[cell_of(start)]

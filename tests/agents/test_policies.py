@@ -344,6 +344,14 @@ def test_a_traced_or_compiled_policy_is_faithful(name):
         torch.jit.trace(lambda seen: torch.as_tensor(greedy.policy.predict(seen)[0]), first)
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+def test_a_traced_vin_finds_the_border_at_another_size():
+    planner, states = shaken(policy_for(iterations=10)).network.planner, torch.arange(60)
+    small, large = (torch.tensor(observations(1, size=size)[:, :2]).float() for size in (8, 12))
+    traced = torch.jit.trace(planner, (small, states))
+    torch.testing.assert_close(traced(large, states), planner(large, states))
+
+
 def test_a_gpu_is_said_to_be_slower():
     with pytest.warns(UserWarning, match="CPU kernel is faster"):
         policy_for().to("meta")

@@ -1,5 +1,6 @@
 """The cache of compiled kernels is never stale, never fatal, and does not pile up."""
 
+import ast
 import os
 import shutil
 import subprocess
@@ -46,6 +47,45 @@ def test_a_kernel_awaits_caching_until_its_first_call(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
     compiled = jit.kernel(triple)
     assert jit.awaits_caching(compiled) and compiled(2) == 6 and not jit.awaits_caching(compiled)
+
+
+def test_python_calls_no_loop_that_only_kernels_compile():
+    def decorators(function):
+        return set(map(ast.unparse, function.decorator_list))
+
+    def calls(node):
+        """Those that Python makes. The drawing kernel is compiled without a decorator."""
+        if isinstance(node, ast.FunctionDef):
+            compiled = {"helper", "inline", "kernel", "lean", "parallel"}
+            if decorators(node) & compiled or node.name == "_drawer":
+                return
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+            yield node.func.id
+        for child in ast.iter_child_nodes(node):
+            yield from calls(child)
+
+    root = Path(jit.__file__).parents[1]
+    files = [
+        path for name in ("agents", "gridnav_env", "train") for path in (root / name).rglob("*.py")
+    ]
+    modules = {path: ast.parse(path.read_text()) for path in files}
+    loops = {
+        (path, one.name)
+        for path, module in modules.items()
+        for one in module.body
+        if isinstance(one, ast.FunctionDef)
+        and decorators(one) & {"helper", "inline"}
+        and any(isinstance(part, ast.For | ast.While) for part in ast.walk(one))
+    }
+    assert len(loops) > 20
+    for path, module in modules.items():
+        sources = {
+            alias.name: root / (one.module.replace(".", "/") + ".py")
+            for one in module.body
+            if isinstance(one, ast.ImportFrom)
+            for alias in one.names
+        }
+        assert not loops & {(sources.get(name, path), name) for name in calls(module)}
 
 
 def test_a_failed_write_only_costs_the_cache(monkeypatch):

@@ -11,24 +11,32 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import numba
+
+from gridnav_env.dynamics.observations import observe_some
 from gridnav_env.jit import awaits_caching
-from gridnav_env.stepping import follow
 
 
 @contextlib.contextmanager
 def rehearsing(planner: str) -> Iterator[None]:
     """Nothing waits for the second process, and if it fails the run compiles for itself."""
-    if not awaits_caching(follow) or os.cpu_count() == 1:
+    with contextlib.ExitStack() as running:
+        # Every run compiles that kernel.
+        if awaits_caching(observe_some) and numba.config.NUMBA_NUM_THREADS > 1:
+            with contextlib.suppress(OSError):
+                running.callback(running.enter_context(_start(planner)).kill)
         yield
-        return
-    quiet = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    # From the folder of the packages, so that no train.py of the user's is taken for ours.
-    command, root = [sys.executable, "-m", __name__, planner], Path(__file__).parents[2]
-    with subprocess.Popen(command, cwd=root, **quiet) as process:  # type: ignore[call-overload]
-        try:
-            yield
-        finally:
-            process.kill()
+
+
+def _start(planner: str) -> subprocess.Popen:
+    """With ``-P``, so that no train.py of the user's is taken for this package."""
+    folders = str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, planner],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, folders))},
+        stdin=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
 
 
 def rehearse(name: str) -> None:
