@@ -93,6 +93,10 @@ class RunConfig:
             require_fixed_goal(settings, f"algo {self.algo}")
         if settings.hide_goal and not recipe.imitates:
             raise ValueError(f"algo {self.algo} plans towards a goal that it sees; drop hide_goal")
+        if settings.shaping and not (recipe.imitates or recipe.tabular):
+            raise ValueError(
+                f"algo {self.algo} plans ahead, and shaping only misleads it; drop that"
+            )
         # A run keeps its map itself, so that it does not depend on the map's file.
         object.__setattr__(self, "env", settings.arguments())
 

@@ -74,7 +74,8 @@ def _require_same(asked: RunConfig, stored: RunConfig, folder: Path) -> None:
     for name in ours:
         if name != "device" and ours[name] != theirs[name]:
             raise ValueError(
-                f"the run in {folder} has another {name}; keep it, or choose another --out"
+                f"the run in {folder} was begun with another value of {name}; keep that, or begin "
+                "a new run in another --out, with --from to start from this one's agent"
             )
 
 

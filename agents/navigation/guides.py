@@ -92,6 +92,8 @@ class Guide:
         message = (
             f"the agent missed a route of length {length:.2f} that exists: it {how} {path[-1]}"
         )
+        if self._agent.origin.foreign and not self._agent.abilities.reads_pictures:
+            message += "; it learned in another env, and here its actions are taken for GridNav's"
         return NoRouteError(message, True, path)
 
 

@@ -116,7 +116,10 @@ def load_agent(
         )
     with reading(path):
         if path.suffix == ".zip" and zipfile.is_zipfile(path):
-            raise ValueError("it is SB3's format, with pickles; use PPO.load and then save_agent")
+            raise ValueError(
+                "it is SB3's format, with pickles; open it by its algorithm, as in PPO.load, and "
+                "then use save_agent"
+            )
         weights, header = read_tensors(path)
         check_version("agent", header.get("format"), FORMAT)
         with decoding("an agent"), torch.random.fork_rng(devices=[]):

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 EVENT = POSE, ACTION, NEXT_POSE, DOWN, RIGHT, ENDS = range(6)
 """The columns of an event: what was done, and what came of it."""
+JUMPS = 2
+"""In the column ``ENDS``, beside 0 and 1: the episode goes on, somewhere far away."""
 
 
 class Growing(nn.Module):
@@ -47,6 +49,10 @@ class Experience(Growing):
 
     def add(self, features: np.ndarray, events: np.ndarray, rewards: np.ndarray) -> None:
         """Notes some transitions: (B, F), (B, 6) and (B,)."""
+        if not np.isfinite(rewards).all():
+            raise ValueError(
+                f"rewards must be finite; the env paid {rewards[~np.isfinite(rewards)][0]}"
+            )
         moments = rewards.astype(np.float64)[:, None] ** np.arange(3)
         self._recent.append((np.packbits(features != 0, axis=1), events.astype(np.int16), moments))
 

@@ -16,6 +16,7 @@ from agents.world_model.experience import (
     DOWN,
     ENDS,
     EVENT,
+    JUMPS,
     NEXT_POSE,
     POSE,
     Experience,
@@ -124,6 +125,7 @@ class WorldModel(Growing):
         """Works out what ``dynamics`` needs to know of the outcomes."""
         outcomes, self.revision = self.outcomes.numpy(), self.revision + 1
         self._choices, self._goes_on = self.choice(outcomes), outcomes[:, ENDS] == 0
+        self._jumps = outcomes[:, ENDS] == JUMPS
         self._firsts = np.flatnonzero(np.diff(self._choices, prepend=-1))
         # An ending that follows the same move as the outcome before it includes that step's cost.
         same_move = (np.diff(outcomes[:, :ENDS], axis=0, prepend=-1) == 0).all(axis=1)
@@ -185,7 +187,9 @@ class WorldModel(Growing):
 
         chances, rewards = self.predict(patches)
         for_steps = self._for_the_step(rewards)
-        expected = self._for_each_action(chances * (rewards - (1 - pace) * for_steps))
+        # Where a jump leads is unknown, so it is taken to be followed by the longest of walks.
+        paid = rewards - (1 - pace) * for_steps + self._jumps * floor / 2
+        expected = self._for_each_action(chances * paid)
         expected[self._for_each_action(chances) == 0] = floor
         if untried is not None:
             expected[untried] = best + (best - worst or 1.0) / 2
@@ -211,12 +215,13 @@ class WorldModel(Growing):
         chances, rewards = self.predict(patches)
         for_steps = self._for_the_step(rewards)
         fails = ~self._goes_on & (rewards - for_steps < prize / 2 - 1e-3 * least)
-        losses = self._for_each_action(chances * np.where(fails, prize - rewards, -for_steps))
+        losses = np.where(fails, prize - rewards, -for_steps)
+        losses = self._for_each_action(chances * (losses + self._jumps * least * area))
         losses = losses.clip(min=least)
         floor = -2 * losses.max() * self.poses * area
 
         usual = self._likeliest(self.predict(np.zeros_like(patches[:1]))[0])[:, self._step_of]
-        sure = self._likeliest(chances + usual * (chances > 0)) * ~fails
+        sure = self._likeliest(chances + usual * (chances > 0)) * ~(fails | self._jumps)
         expected = np.where(self._for_each_action(sure) > 0, -losses, floor)
         expected = expected.reshape(-1, self.poses, self.actions)
         outcomes = self.outcomes.numpy()[self._goes_on, :ENDS]
@@ -234,7 +239,7 @@ class WorldModel(Growing):
         # Kernels check no bounds.
         outcomes, (features, sides) = self.outcomes.numpy(), self.links.numpy().T
         lowest = 0, 0, 0, -REACH, -REACH, 0
-        highest = self.poses - 1, self.actions - 1, self.poses - 1, REACH, REACH, 1
+        highest = self.poses - 1, self.actions - 1, self.poses - 1, REACH, REACH, JUMPS
         onward = (sides > np.arange(len(sides))) & (sides + 1 < len(sides))
         inner = (features >= 0) & (features < self.features) & onward
         sound = (
@@ -254,11 +259,12 @@ def events_of(
 ) -> np.ndarray:
     """Transitions between states (B, 3) as rows of ``EVENT``.
 
-    A patch cannot explain a jump to somewhere far away, so for planning that is an ending.
+    A patch cannot explain a jump to somewhere far away, so all of those are one outcome.
     """
     events = np.column_stack(
         [before[:, 0], actions, after[:, 0], after[:, 1:] - before[:, 1:], ended]
     )
     far = np.abs(events[:, DOWN:ENDS]).max(axis=1) > REACH
-    events[far, NEXT_POSE], events[far, DOWN:] = before[far, 0], (0, 0, 1)
+    events[far, NEXT_POSE], events[far, DOWN:ENDS] = before[far, 0], 0
+    events[far & (events[:, ENDS] == 0), ENDS] = JUMPS
     return events

@@ -224,6 +224,35 @@ def test_a_jump_that_no_patch_explains_does_no_harm():
     assert evaluate(model, env=make(size=10, split="test"), episodes=50).success > 0.9
 
 
+class Trapdoors(gym.Wrapper):
+    """Terrain throws the agent to the far side of the room."""
+
+    def step(self, action):
+        observation, *rest = self.env.step(action)
+        if (observation[2] & observation[3]).any() and not rest[1]:
+            _, col = cell_of(observation[2])
+            self.unwrapped.simulator.episodes["state"][0, 2] = (col + 4) % 10 + 1
+            observation = self.unwrapped.simulator.observe()[0]
+        return observation, *rest
+
+
+def test_a_jump_is_not_taken_for_a_cheap_way_to_stop_paying(tmp_path):
+    costs_alone = gym.wrappers.TransformReward(
+        make(size=12, density=0, terrain=(1,), on_collision="stay"), lambda _: -1.0
+    )
+    agent = load_agent(save_agent(learned(Trapdoors(costs_alone), 4000), tmp_path))
+    seen = np.zeros((4, 12, 12), np.int8)
+    seen[0], seen[0, 1:-1, 1:-1] = 1, 0
+    seen[1, 5, 10] = seen[2, 5, 3] = seen[3, 5, 2] = 1
+    assert STEPS[agent.predict(seen)[0]][1] == 1
+
+
+@pytest.mark.parametrize("reward", [np.nan, -np.inf])
+def test_rewards_must_be_finite(reward):
+    with pytest.raises(ValueError, match="rewards must be finite"):
+        learned(gym.wrappers.TransformReward(make(), lambda _: reward), 10)
+
+
 @pytest.mark.parametrize(
     ("name", "steps", "larger"),
     [

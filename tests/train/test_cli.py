@@ -119,6 +119,7 @@ def test_plan_in_metres_with_a_radius(gridnav, tmp_path):
         ("eval vin --size 8 8 8", "size must be"),
         ("eval vin --slip lots", "invalid float value"),
         ("train --algo sac", "algo must be one of 'ppo'"),
+        ("train --algo model --shaping", "shaping only misleads it"),
         ("train --algo recurrent --planner vin", "recurrent has no planner"),
         ("train --algo tabular-q", "needs a fixed map and a fixed goal"),
         ("train --algo none --no-pretrain", "would learn nothing"),

@@ -120,7 +120,7 @@ def _render(flags: Flags) -> int:
     if pictures.picture_format(flags["out"]) == ".png":
         frames: Any = pictures.episode_frames(agent, seed, last_only=True, **env)
     else:
-        settings = agent.world(**env)
+        settings = agent.plain_world("render", **env)
         one_is_enough = settings.one_task or settings.cells > 128**2
         frames = pictures.film(agent, seed, episodes or (1 if one_is_enough else 4), **env)
     pictures.save_frames(frames, flags["out"])
