@@ -101,11 +101,11 @@ def _mark_within_reach(
 ) -> None:
     """Marks the cells that are near enough, and whose cheapest route pays better than a crash."""
     fill(qualifies, True)
-    if max_distance < np.inf:
-        _keep_finite(qualifies, distances(planes, rules, goal, False, max_distance + TIE)[pose])
-    if len(planes) > TERRAIN:
-        budget = dearest_route(rules) - TIE
-        _keep_finite(qualifies, distances(planes, rules, goal, True, budget)[pose])
+    near = max_distance < np.inf, False, max_distance + TIE
+    cheap = len(planes) > TERRAIN, True, dearest_route(rules) - TIE
+    for applies, weigh_terrain, limit in (near, cheap):
+        if applies:
+            _keep_finite(qualifies, distances(planes, rules, goal, weigh_terrain, limit)[pose])
 
 
 @inline

@@ -1,5 +1,6 @@
 """Running a command, and turning whatever stops it into one line and an exit code."""
 
+import atexit
 import gc
 import os
 import signal
@@ -24,10 +25,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exits with 0, with 1 if there is no route or a run failed, or with 2 on bad input."""
     flags = parse(sys.argv[1:] if arguments is None else arguments)
     # OpenMP's idle threads spin for milliseconds, which starves runs that go side by side.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     os.environ.setdefault("KMP_BLOCKTIME", "0")
     # Importing and compiling make millions of lasting objects, and each collection visits them all.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"gridnav: {message}\n"
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, _terminate)
