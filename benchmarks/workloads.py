@@ -54,6 +54,18 @@ def batched_ppo() -> Workload:
     return partial(model.learn, 8192), 8192
 
 
+def acting() -> Workload:
+    """Along more episodes than the agent remembers plans for."""
+    env, agent, seen = gym.make("GridNav-v0"), load_agent("vin"), []
+    for seed in range(1500):
+        (observation, _), done = env.reset(seed=seed), False
+        while not done:
+            seen.append(observation)
+            observation, _, terminated, truncated, _ = env.step(agent.predict(observation)[0])
+            done = terminated or truncated
+    return lambda: [agent.predict(observation) for observation in seen], len(seen)
+
+
 def one_route() -> Workload:
     planes, _ = gym.make("GridNav-v0", size=512, layout="scatter").reset(seed=0)
     goal, start = (tuple(np.argwhere(plane)[0].tolist()) for plane in planes[1:])
@@ -69,6 +81,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     ),
     "stock PPO, a step": stock_ppo,
     "PPO on 64 envs, a step": batched_ppo,
+    "`predict`, a step": acting,
     "`evaluate`, a task": lambda: (partial(evaluate, load_agent("vin")), 1000),
     "`plan_route`, 512×512": one_route,
 }

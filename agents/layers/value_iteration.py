@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
 from agents.layers.cells import Cells
+from agents.layers.memory import BLOCK, recycled
 from agents.layers.operators import add_gradient, is_traced, operator
 from agents.layers.threads import share_out, threads_for
 from gridnav_env import checks
@@ -23,7 +24,7 @@ _SECONDS_A_TAP = 1e-11
 """What the kernel takes for one weight at one cell in one step. It only guides choices."""
 _GPU_SECONDS_A_STEP = 1.2e-5
 """On a GPU a step takes about as long as launching its kernels, whatever the batch."""
-_KEPT_VALUES = 2**23
+_KEPT_VALUES = BLOCK
 """Up to this many, every step's values and choices are kept for the backward pass."""
 _MOST_VALUES = 2**28
 """Up to this many may be made again at once, so that each thread has a map."""
@@ -169,11 +170,6 @@ def _history_shape(kinds: Any, on_value: Any, steps: int) -> tuple[int, ...]:
     return count, steps, 2 * on_value.shape[1], kernels.line_for(rows, cols).length
 
 
-def _aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """torch's memory begins on a cache line, which the kernel's loads need to be quick."""
-    return torch.empty(shape, dtype=torch.float32, device="cpu").numpy()
-
-
 def _empty_results(
     rewards: Tensor, kinds: Tensor, _: Tensor, on_value: Tensor, states: Tensor, *numbers: int
 ) -> tuple[Tensor, Tensor]:
@@ -191,7 +187,7 @@ def _forward(inputs: Arrays, iterations: int, keep: bool) -> tuple[np.ndarray, n
     # A long run is made in stints, and the last two steps carry over from one to the next.
     stint = max(8, int(_LONGEST_CALL / max(count * seconds, 1e-9)))
     steps = iterations + 1 if keep else 2 if stint < iterations else 0
-    history = _aligned(_history_shape(kinds, on_value, steps)) if steps else _NO_HISTORY
+    history = recycled(_history_shape(kinds, on_value, steps)) if steps else _NO_HISTORY
     for done in range(0, iterations, stint):
         until = min(done + stint, iterations)
         task = inputs, (done, until, iterations), (q, history)

@@ -133,7 +133,8 @@ class Planner(nn.Module):
 
     def on_device(self, array: np.ndarray) -> Tensor:
         """An array as a tensor on the planner's device."""
-        return torch.as_tensor(array, device=self.log_sharpness.device)
+        tensor, like = torch.from_numpy(array), self.log_sharpness
+        return tensor if like.is_cpu else tensor.to(like.device)
 
     def floats(self, values: np.ndarray | Tensor) -> Tensor:
         """Values in the planner's precision, on its device."""

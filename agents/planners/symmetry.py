@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from gridnav_env.dynamics.motion import Motion
 
+_SERIAL = 2**15
+"""``take`` is quickest, but from this size on threads sum its gradient, in no fixed order."""
 _TURNS = [np.linalg.matrix_power([[0, 1], [-1, 0]], turns) for turns in range(4)]
 _GROUP = np.array(
     [turn @ mirror for mirror in (np.eye(2, dtype=int), np.diag([1, -1])) for turn in _TURNS]
@@ -79,9 +81,12 @@ class Shared(nn.Module):
         owners = np.min(images, axis=0) if symmetric else entries
         kept, index = np.unique(owners, return_inverse=True)
         self.free = nn.Parameter(initial.flatten()[kept] / pace)
-        self.register_buffer("index", torch.from_numpy(index.ravel()), persistent=False)
-        self.shape, self.pace = tuple(initial.shape), pace
+        shaped = torch.from_numpy(index.reshape(initial.shape))
+        self.register_buffer("index", shaped, persistent=False)
+        self.pace = pace
 
     def forward(self) -> Tensor:
-        free = self.free if self.pace == 1 else self.free * self.pace
-        return free.index_select(0, self.index).view(*self.shape)
+        free, index = self.free if self.pace == 1 else self.free * self.pace, self.index
+        if index.numel() < _SERIAL:
+            return free.take(index)
+        return free.index_select(0, index.flatten()).view_as(index)

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -104,7 +105,7 @@ class PlanningPolicy(GridPolicy):
             "features_extractor_class": self._extractor[0],
         }
 
-    @property
+    @cached_property
     def abilities(self) -> Abilities:
         planner = self.network.planner
         return Abilities(planner.any_size, planner.plans_whole_map, imitates="states")

@@ -1,33 +1,34 @@
 """Telling when a module has changed, so that what it has planned must be forgotten."""
 
-from itertools import chain
 from operator import is_
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-_END = (object(),)
-"""After the last of a module's parts, so that one more or one fewer never goes unnoticed."""
+_BOOKKEEPING = vars(nn.Module()).keys() - {"training"}
+"""What torch itself keeps in every module, and never replaces."""
 
 
 class Snapshot:
     """A module as it stood: its weights, its parts, and attributes such as K.
 
     It compares the weights themselves. Version counters would miss DQN's target updates and TRPO's
-    steps, which write through ``.data``. It is asked at every step, so it keeps live views of all
-    that it compares, and never walks the module again.
+    steps, which write through ``.data``. It is asked at every step, so it notes where each thing
+    stands, and never walks the module again.
     """
 
     def __init__(self, module: nn.Module) -> None:
-        tables = [
+        self._module = module
+        self._tables: list[Any] = [
             table
             for part in module.modules()
             for table in (vars(part), part._parameters, part._buffers, part._modules)
         ]
-        self._module = module
-        self._views: list[Any] = [*(table.values() for table in tables), _END]
-        self._objects = list(chain(*self._views))
+        self._lengths = list(map(len, self._tables))
+        entries = [(table, key) for table in self._tables for key in table.keys() - _BOOKKEEPING]
+        self._places = tuple(zip(*entries, strict=True))
+        self._objects = list(map(dict.get, *self._places))
         self._tensors = [one for one in self._objects if isinstance(one, Tensor)]
         self._addresses = list(map(Tensor.data_ptr, self._tensors))
         # Tables of indices are long, and nothing trains them.
@@ -43,7 +44,8 @@ class Snapshot:
         """Whether that is still the same module, unchanged."""
         return (
             module is self._module
-            and all(map(is_, chain(*self._views), self._objects))
+            and list(map(len, self._tables)) == self._lengths
+            and all(map(is_, map(dict.get, *self._places), self._objects))
             and list(map(Tensor.data_ptr, self._tensors)) == self._addresses
             and self._read() == self._weights
         )

@@ -7,7 +7,15 @@ from scipy.sparse import lil_matrix
 from scipy.sparse.csgraph import dijkstra
 from torch.nn.functional import conv2d
 
-from agents.layers import ValueIteration, advantages, distance, distance_map, lanes, value_iteration
+from agents.layers import (
+    ValueIteration,
+    advantages,
+    distance,
+    distance_map,
+    lanes,
+    memory,
+    value_iteration,
+)
 from gridnav_env.dynamics.motion import MOTIONS
 from tests.worlds import STEPS
 
@@ -118,6 +126,25 @@ def test_opcheck(name, case):
     arguments = *case((2, 5, 6))[2], *[True] * (case is vi_case)
     results = torch.library.opcheck(getattr(torch.ops.gridnav, name).default, arguments)
     assert set(results.values()) == {"SUCCESS"}
+
+
+def test_graphs_that_live_side_by_side_share_no_memory():
+    layer, rewards = ValueIteration(), torch.randn(4, 20, 1, 16, 16)
+
+    def gradient(q):
+        return torch.autograd.grad(q.sum(), layer.value_kernels)[0]
+
+    one_by_one = [gradient(layer(reward)) for reward in rewards]
+    together = [gradient(q) for q in [layer(reward) for reward in rewards]]
+    assert all(map(torch.equal, one_by_one, together))
+
+
+def test_memory_is_used_again_once_it_is_let_go():
+    first = torch.from_numpy(memory.recycled((200, 200)))[5:]
+    address = first.untyped_storage().data_ptr()
+    assert memory.recycled((200, 200)).ctypes.data != address
+    del first
+    assert memory.recycled((300, 300)).ctypes.data == address
 
 
 def test_value_iteration_by_hand():

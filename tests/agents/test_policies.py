@@ -11,6 +11,7 @@ from torch.nn.functional import pad, unfold
 from agents import SARSA, VINPolicy, VINQPolicy, evaluate, load_agent, pretrain, save_agent
 from agents.planners import PLANNERS
 from agents.planners.encoders import PatchEncoder
+from agents.planners.symmetry import Shared, oriented
 from agents.policies.watch import ChangeWatch
 from tests.worlds import ROOM, STEPS, cell_of, make, observations, target
 from train.config import RunConfig
@@ -73,6 +74,13 @@ def test_symmetric_planners_turn_with_the_map(planner):
     mirrored = policy.inspect(seen[:, :, ::-1]).scores[1:-1, 1:-1]
     np.testing.assert_allclose(turned, np.roll(np.rot90(scores, -1), 2, axis=-1), atol=1e-3)
     np.testing.assert_allclose(mirrored, scores[:, ::-1][..., -np.arange(8)], atol=1e-3)
+
+
+@pytest.mark.parametrize("size", [80, 80_000])
+def test_a_shared_weight_sums_the_gradients_of_its_images(size):
+    weight, given = Shared(torch.zeros(size), [oriented(size)], True), torch.randn(size)
+    (found,) = torch.autograd.grad(weight(), weight.free, given)
+    torch.testing.assert_close(found, given.view(-1, 8).sum(dim=1))
 
 
 def test_a_vin_sees_k_cells_far():
