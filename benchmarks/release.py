@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,8 @@ from pathlib import Path
 from benchmarks.timing import duration, seconds
 
 ROOT = Path(__file__).parent.parent
+ROUNDS = 3
+"""The two take turns, since a machine's speed drifts."""
 
 
 def python(tree: Path, cache: Path, *arguments: object) -> str:
@@ -34,10 +37,14 @@ if __name__ == "__main__":
         git = ["git", "-C", str(ROOT), "worktree"]
         subprocess.run([*git, "add", "--detach", folder, sys.argv[1]], check=True)
         try:
-            theirs, ours = measure(Path(folder)), measure(ROOT)
+            rounds = [(measure(Path(folder)), measure(ROOT)) for _ in range(ROUNDS)]
         finally:
             subprocess.run([*git, "remove", "--force", folder], check=True)
             Path(folder).mkdir()
+    theirs, ours = (
+        {name: statistics.median(one[name] for one in side) for name in side[0]}
+        for side in zip(*rounds, strict=True)
+    )
     print("| interface | now | then | ratio |\n| --- | --- | --- | --- |")
     for name, now in ours.items():
         print(
