@@ -1,7 +1,7 @@
 """``Navigator`` against w9-pathfinding's A*: ``python -m benchmarks.queries FILE.scen...``.
 
-Each side gets a fresh map, and then each query once, so what the navigator spends on landmarks is
-counted.
+In each of three rounds each side gets a fresh map, and then each query once, so what the
+navigator spends on landmarks is counted.
 """
 
 import statistics
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from agents import Navigator, load_agent
+from agents import Navigator
 from benchmarks.timing import duration, seconds
 from gridnav_env.maps import read_map
 
@@ -35,7 +35,7 @@ def answer(find: Any, queries: list, found: list) -> None:
 
 
 if __name__ == "__main__":
-    agent, ratios = load_agent("converged"), []
+    ratios = []
     print("| map | a query | w9's | ratio | set-up | w9's |\n" + "| --- " * 6 + "|")
     for path in map(Path, sys.argv[1:]):
         lines = np.loadtxt(path, skiprows=1, usecols=(4, 5, 6, 7), dtype=int, delimiter="\t")
@@ -44,11 +44,17 @@ if __name__ == "__main__":
             path.with_name(path.read_text().splitlines()[1].split()[1].split("/")[-1])
         ).walls
         queries, ours, theirs = points[..., ::-1].tolist(), list[Any](), list[Any]()
-        answer(Navigator(walls, agent).route, queries[:20], [])  # Loads the kernels.
-        makers = partial(Navigator, walls, agent), partial(w9_finder, walls)
-        set_ups = [min(seconds(make) for _ in range(3)) for make in makers]
-        our_time = seconds(partial(answer, makers[0]().route, queries, ours))
-        their_time = seconds(partial(answer, makers[1]().find_path, points.tolist(), theirs))
+        answer(Navigator(walls).route, queries[:20], [])  # Loads the kernels.
+        makers = partial(Navigator, walls), partial(w9_finder, walls)
+        set_ups = [statistics.median(seconds(make) for _ in range(25)) for make in makers]
+        laps = [
+            (
+                seconds(partial(answer, makers[0]().route, queries, ours)),
+                seconds(partial(answer, makers[1]().find_path, points.tolist(), theirs)),
+            )
+            for _ in range(3)
+        ]
+        our_time, their_time = map(statistics.median, zip(*laps, strict=True))
         lengths = [np.hypot(*np.diff(cells, axis=0).T).sum() for cells in theirs]
         assert np.allclose([route.length for route in ours], lengths)
         ratios.append(their_time / our_time)

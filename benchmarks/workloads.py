@@ -82,7 +82,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "stock PPO, a step": stock_ppo,
     "PPO on 64 envs, a step": batched_ppo,
     "`predict`, a step": acting,
-    "`evaluate`, a task": lambda: (partial(evaluate, load_agent("vin")), 1000),
+    "`evaluate`, a task": lambda: (partial(evaluate, load_agent("vin"), episodes=10_000), 10_000),
     "`plan_route`, 512×512": one_route,
 }
 

@@ -1,7 +1,7 @@
 """What an agent has learned that each move costs on one map, ready for many searches."""
 
 import itertools
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class CostField:
             learned.costs,
             np.empty(0) if ground is None else ground.reshape(-1),
             offsets,
-            _facets(offsets, learned.costs.min(axis=0)),
+            _facets(tuple(map(tuple, offsets.tolist())), tuple(learned.costs.min(axis=0).tolist())),
             self.shape[1],
         )
         cells = np.full(size, np.inf), np.empty(size, np.int8), np.empty(size + 1, np.uint32)
@@ -72,15 +72,16 @@ class CostField:
         self._landmarks = np.column_stack([known, -capped])
 
 
-def _facets(offsets: np.ndarray, cheapest: np.ndarray) -> np.ndarray:
+@lru_cache(16)
+def _facets(offsets: tuple[Cell, ...], cheapest: tuple[float, ...]) -> np.ndarray:
     """The bound of ``Graph.facets``, if each move cost everywhere the least that it costs anywhere.
 
     They are the corners of the set of vectors whose product with no move is above its cost.
     """
     least: dict[tuple[int, int], float] = {(-1, 0): 0.0, (0, -1): 0.0}  # No part is negative.
-    for (rows, cols), cost in zip(np.abs(offsets).tolist(), cheapest.tolist(), strict=True):
+    for (rows, cols), cost in zip(np.abs(offsets).tolist(), cheapest, strict=True):
         least[rows, cols] = min(cost, least.get((rows, cols), cost))
-    corners, slack = set(), 1e-12 * cheapest.min()
+    corners, slack = set(), 1e-12 * min(cheapest)
     for ((a, b), first), ((c, d), second) in itertools.combinations(least.items(), 2):
         if determinant := a * d - b * c:  # Cramer's rule, for where two limits meet.
             x, y = (first * d - second * b) / determinant, (second * a - first * c) / determinant

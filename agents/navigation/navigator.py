@@ -1,5 +1,6 @@
 """Routes on one map, for a robot of some size."""
 
+import functools
 import math
 import os
 from typing import Any
@@ -9,11 +10,14 @@ import numpy as np
 from agents.navigation.guides import guide_for
 from agents.navigation.margins import Margins
 from agents.navigation.routes import Route
-from agents.storage.agent_files import as_agent, shipped_for
+from agents.storage.agent_files import as_agent, load_agent, shipped_for
 from agents.storage.cost_maps import write_cost_map
 from gridnav_env import checks
 from gridnav_env.grid import Cell
 from gridnav_env.maps import GridMap, as_map, read_map
+
+_shipped = functools.cache(load_agent)
+"""Loading one takes longer than preparing most maps."""
 
 
 class Navigator:
@@ -35,7 +39,7 @@ class Navigator:
 
     Attributes:
         grid: The map as it was read.
-        agent: The ``Agent``.
+        agent: The ``Agent``. All navigators that use the default share it.
     """
 
     def __init__(
@@ -48,7 +52,7 @@ class Navigator:
         keepout: Any = None,
         **rules: Any,
     ) -> None:
-        self.agent = as_agent(shipped_for(**rules) if agent is None else agent, **rules)
+        self.agent = _shipped(shipped_for(**rules)) if agent is None else as_agent(agent, **rules)
         self.grid: GridMap = self.agent.read_map(map)
         if world and self.grid.frame is None:
             raise ValueError(

@@ -26,6 +26,8 @@ DEFAULT_EPSILON = 1e-5
 """The optimiser's epsilon that SB3 gives PPO and A2C."""
 _A2C_OPTIMISER = {"alpha": 0.99, "eps": DEFAULT_EPSILON, "weight_decay": 0}
 """What A2C passes when its user has set nothing."""
+_STATES_AT_ONCE = 2**15
+"""The plans of so many stay in the cache, and need no new memory from the system."""
 
 
 class PlanningPolicy(GridPolicy):
@@ -180,7 +182,10 @@ class PlanningPolicy(GridPolicy):
         return MoveCosts(self._motion, costs, kinds[0], bits.take(kinds[0]))
 
     def greedy_actions(self, observations: np.ndarray) -> np.ndarray:
-        return best_actions(plan_everywhere(self.network.planner, self._maps(observations)))
+        maps, planner = self._maps(observations), self.network.planner
+        at_once = max(torch.get_num_threads(), _STATES_AT_ONCE // (planner.poses * maps[0, 0].size))
+        parts = np.split(maps, range(at_once, len(maps), at_once))
+        return np.concatenate([best_actions(plan_everywhere(planner, part)) for part in parts])
 
     @torch.no_grad()
     def inspect(self, observation: np.ndarray) -> Insight:
