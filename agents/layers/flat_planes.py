@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.layers.lanes import WIDTH, Lanes, any_nonzero, load, multiply_add, spread, store
-from gridnav_env.jit import inline
+from gridnav_env.jit import divide, inline
 
 Patch = tuple[Lanes, ...]
 Stretch = tuple[int, int]
@@ -40,7 +40,7 @@ def line_for(rows: int, cols: int) -> Line:
 @inline
 def position(line: Line, cell: int) -> int:
     """Where a flat index into (H, W) lies."""
-    return line.first + cell + cell // (line.stride - 1)
+    return line.first + cell + divide(cell, line.stride - 1)[0]
 
 
 @inline

@@ -32,7 +32,7 @@ from agents.layers.lanes import (
     spread,
     store,
 )
-from gridnav_env.jit import inline, kernel, parallel
+from gridnav_env.jit import divide, inline, kernel, parallel
 
 Arrays = tuple[np.ndarray, ...]
 _NEGLIGIBLE = 1e-7
@@ -45,14 +45,15 @@ def group(states: np.ndarray, count: int, each: int) -> tuple[np.ndarray, np.nda
     """Of maps with ``each`` states, map b reads those numbered order[bounds[b] : bounds[b + 1]]."""
     order, bounds = np.empty(len(states), np.int64), np.zeros(count + 2, np.int64)
     for state in states:
-        if not 0 <= state < count * each:
-            raise ValueError("states must index the batch")
-        bounds[state // each + 2] += 1
+        if not 0 <= state < min(count * each, 2**32):
+            raise ValueError("states must index the batch, and be below 2**32")
+        bounds[divide(state, each)[0] + 2] += 1
     for index in range(count):
         bounds[index + 2] += bounds[index + 1]
     for number, state in enumerate(states):
-        order[bounds[state // each + 1]] = number
-        bounds[state // each + 1] += 1
+        index, _ = divide(state, each)
+        order[bounds[index + 1]] = number
+        bounds[index + 1] += 1
     return order, bounds
 
 
@@ -69,8 +70,8 @@ def _look_up(line: Line, table: np.ndarray, kinds: np.ndarray, planes: np.ndarra
 @inline
 def _locate(line: Line, state: int, poses: int, area: int) -> tuple[int, int]:
     """A state's pose, and its position in the line."""
-    plane, cell = divmod(state, area)
-    return plane % poses, position(line, cell)
+    plane, cell = divide(state, area)
+    return divide(plane, poses)[1], position(line, cell)
 
 
 @inline
