@@ -61,7 +61,7 @@ def test_the_rules_survive_sb3s_own_save(tmp_path):
     PPO(VINPolicy, env, policy_kwargs=options).save(tmp_path / "model")
     agent = load_agent(save_agent(PPO.load(tmp_path / "model"), tmp_path))
     assert agent.settings.to_json() == env.unwrapped.settings.to_json()
-    with pytest.raises(ValueError, match=r"use PPO\.load"):
+    with pytest.raises(ValueError, match=r"as in PPO\.load"):
         load_agent(tmp_path / "model.zip")
 
 
