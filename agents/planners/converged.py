@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 from agents.layers.advantages import advantages
 from agents.layers.cells import Cells
 from agents.layers.distance import distances
+from agents.layers.operators import is_traced
 from agents.planners.base import Batch, ImitationConfig, Planner
 from agents.planners.context import CONTEXTS, Context
 from agents.planners.encoders import Encoder, LocalNet, PatchEncoder
@@ -127,8 +128,10 @@ class Converged(Planner):
         return logs.clamp(_NEGLIGIBLE, _IMPASSABLE + 5).exp().view(-1, self.poses, self.actions + 1)
 
     def _tolls(self, rows: Tensor) -> Tensor:
-        openness = (1 - rows.abs().sum(dim=1, keepdim=True)).relu() * self.anchored
         tolls = self.base_toll() + self.toll_net(rows)
+        if not is_traced() and not self.anchored:
+            return tolls
+        openness = (1 - rows.abs().sum(dim=1, keepdim=True)).relu() * self.anchored
         return tolls + openness * (self.open_floor_toll - tolls)
 
     @torch.no_grad()

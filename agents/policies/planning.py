@@ -289,8 +289,8 @@ class VINQPolicy(PlanningPolicy, DQNPolicy):
 
     def train(self, mode: bool = True) -> Self:
         """The target network is never in training mode."""
-        super().train(mode)
-        self.q_net_target.eval()
+        self.training = mode
+        self.q_net.train(mode)
         return self
 
     def set_options(self, options: dict[str, Any]) -> None:
