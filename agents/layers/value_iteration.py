@@ -163,10 +163,16 @@ def _kernel_works() -> bool:
 _kernel_works._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
+def _kernels() -> ModuleType:
+    """For the operators, which run only where the kernels work."""
+    kernels = _load_kernels()
+    assert kernels is not None
+    return kernels
+
+
 def _history_shape(kinds: Any, on_value: Any, steps: int) -> tuple[int, ...]:
     """Of so many steps' values and choices, as the kernel lays them out."""
-    kernels, (count, rows, cols) = _load_kernels(), kinds.shape
-    assert kernels is not None
+    kernels, (count, rows, cols) = _kernels(), kinds.shape
     return count, steps, 2 * on_value.shape[1], kernels.line_for(rows, cols).length
 
 
@@ -180,8 +186,7 @@ def _empty_results(
 
 def _forward(inputs: Arrays, iterations: int, keep: bool) -> tuple[np.ndarray, np.ndarray]:
     """Q at the states, and with ``keep`` the history."""
-    kernels, (_, kinds, _, on_value, states, *_) = _load_kernels(), inputs
-    assert kernels is not None
+    kernels, (_, kinds, _, on_value, states, *_) = _kernels(), inputs
     count, seconds = len(kinds), _seconds_a_step(kinds, on_value)
     q = np.empty((len(states), len(on_value) // on_value.shape[1]), np.float32)
     # A long run is made in stints, and the last two steps carry over from one to the next.
@@ -197,8 +202,7 @@ def _forward(inputs: Arrays, iterations: int, keep: bool) -> tuple[np.ndarray, n
 
 def _grouped(*inputs: np.ndarray) -> Arrays:
     """The inputs, and which states each map reads."""
-    kernels, (_, kinds, _, on_value, states) = _load_kernels(), inputs
-    assert kernels is not None
+    kernels, (_, kinds, _, on_value, states) = _kernels(), inputs
     each = on_value.shape[1] * kinds.shape[1] * kinds.shape[2]
     return *inputs, *kernels.group(states, len(kinds), each)
 
@@ -223,8 +227,7 @@ def _value_iteration(*arguments: Any) -> tuple[np.ndarray, np.ndarray]:
 )
 def _value_iteration_backward(gradient: np.ndarray, history: np.ndarray, *arguments: Any) -> Arrays:
     """If no history was kept, it is made again, for a few maps at a time."""
-    kernels, (*inputs, iterations, keep) = _load_kernels(), arguments
-    assert kernels is not None
+    kernels, (*inputs, iterations, keep) = _kernels(), arguments
     rewards, kinds, on_reward, on_value, states, order, bounds = _grouped(*inputs)
     count, seconds = len(kinds), 2 * iterations * _seconds_a_step(kinds, on_value)
     each = math.prod(_history_shape(kinds, on_value, iterations + 1)[1:])

@@ -55,9 +55,8 @@ class PatchEncoder(Encoder):
 
     def forward(self, maps: Tensor) -> Cells:
         if maps.dtype == torch.int8 and maps.shape[1] <= MAX_PLANES and not is_traced():
-            patches, kinds = distinct_patches(maps.contiguous().numpy(force=True))
-            found = torch.from_numpy(patches), torch.from_numpy(kinds)
-            return Cells(*found) if maps.is_cpu else Cells(*(one.to(maps.device) for one in found))
+            found = distinct_patches(maps.contiguous().numpy(force=True))
+            return Cells(*(torch.from_numpy(one).to(maps.device) for one in found))
         framed, (rows, cols) = walled_in(maps), maps.shape[2:]
         corners = [(top, left) for top in range(3) for left in range(3)]
         taps = [framed[:, :, top : top + rows, left : left + cols] for top, left in corners]

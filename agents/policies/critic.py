@@ -65,8 +65,7 @@ def critic_inputs(
             view[2], view[3] = away / max(rows, cols), along / (LENGTHS[ahead] * away)
             view[4] = ahead % 2
             for turn in range(actions):
-                other = action + turn - actions * (action + turn >= actions)
-                view[5 + turn] = math.log1p(scores[best] - scores[other])
+                view[5 + turn] = math.log1p(scores[best] - scores[(action + turn) % actions])
             for turn in range(8):
                 r, c = row + OFFSETS[(ahead + turn) % 8, 0], col + OFFSETS[(ahead + turn) % 8, 1]
                 inside = 0 <= r < rows and 0 <= c < cols

@@ -50,8 +50,7 @@ class Network(nn.Module):
         self._options = {"planner": planner} | planner_options(planner) | options
         # TRPO leaves parameters with "value" in their name to the critic's optimiser.
         self.value_net = make_critic(planes.map_shape[0], motion.actions)
-        self._facing = facings(motion)
-        self.register_buffer("facing", torch.from_numpy(self._facing), persistent=False)
+        self.register_buffer("facing", torch.from_numpy(facings(motion)), persistent=False)
         self._cache, self._watch = PlanCache(), ChangeWatch()
 
     @property
@@ -90,7 +89,8 @@ class Network(nn.Module):
         else:
             plans = plan_at(planner, maps, planes.flat(states, maps))
             numbers = plans.float().numpy(force=True)
-        inputs = critic_inputs(maps, states, numbers, self._facing, self.each_action)
+        facing = self.facing.numpy(force=True)
+        inputs = critic_inputs(maps, states, numbers, facing, self.each_action)
         return plans, planner.floats(inputs if self.each_action else inputs[:, 0])
 
     def _plan_with_graph(self, observations: Tensor) -> tuple[Tensor, Tensor]:

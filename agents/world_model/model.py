@@ -95,16 +95,14 @@ class WorldModel(Growing):
             hits = np.stack([counts, *[counts * happened[tried]] * 2], axis=1)
             return trees.best_tree(features[tried], hits, trees.evidence_on_chances, likely)
 
-        chances, rewards = [], []
+        chances, rewards, displaced = [], [], dict[tuple[int, ...], trees.Node]()
         for number, choice in enumerate(self.choice(outcomes)):
             tried, happened, way = choices == choice, which == number, outcomes[number, DOWN:ENDS]
-            moved, likely = (
-                tried & (events[:, DOWN:ENDS] == way).all(axis=1),
-                self._features_at(way),
-            )
-            chances.append(
-                trees.product(chance(moved, tried, likely), chance(happened, moved, likely))
-            )
+            moved = tried & (events[:, DOWN:ENDS] == way).all(axis=1)
+            likely = self._features_at(way)
+            if (move := (choice, *way)) not in displaced:
+                displaced[move] = chance(moved, tried, likely)
+            chances.append(trees.product(displaced[move], chance(happened, moved, likely)))
             seen, paid = features[happened], moments[happened]
             rewards.append(trees.best_tree(seen, paid, trees.evidence_on_amounts, likely))
         links, means = trees.flatten(chances + rewards)

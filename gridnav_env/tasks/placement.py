@@ -101,6 +101,7 @@ def _mark_within_reach(
 ) -> None:
     """Marks the cells that are near enough, and whose cheapest route pays better than a crash."""
     fill(qualifies, True)
+    # One call serves both, since numba would compile the search anew for each literal flag.
     near = max_distance < np.inf, False, max_distance + TIE
     cheap = len(planes) > TERRAIN, True, dearest_route(rules) - TIE
     for applies, weigh_terrain, limit in (near, cheap):
