@@ -27,10 +27,7 @@ from agents.policies import (
 from agents.policies.standalone import PlanningNetwork
 from agents.storage.agent_files import load_agent, save_agent
 from agents.storage.export import export_onnx
-from agents.storage.zips import record_rules_on_save
 from agents.vec_env import GridNavVecEnv
-
-record_rules_on_save()
 
 __all__ = [
     "REINFORCE",

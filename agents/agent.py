@@ -6,8 +6,8 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 
-from agents.policies.base import Abilities, GridPolicy, Insight, MoveCosts
-from agents.training_env import TrainingEnv, describe, from_spaces
+from agents.policies.base import Abilities, GridPolicy, Insight, MoveCosts, notes_on
+from agents.training_env import TrainingEnv, describe, settings_like
 from agents.world_model.beliefs import Belief
 from gridnav_env.maps import GridMap, as_map
 from gridnav_env.settings import Settings
@@ -26,7 +26,8 @@ class Agent:
     """
 
     def __init__(self, policy: Any, settings: Settings | TrainingEnv) -> None:
-        self.policy = policy
+        # torch.compile wraps a module in another, which holds the same weights.
+        self.policy = policy = getattr(policy, "_orig_mod", policy)
         self.origin = settings if isinstance(settings, TrainingEnv) else TrainingEnv(settings)
         self._is_ours = isinstance(policy, GridPolicy)
         usual = Abilities(any_size=not isinstance(policy, BasePolicy))
@@ -35,20 +36,47 @@ class Agent:
     @classmethod
     def of(cls, source: Any) -> "Agent":
         """From an SB3 model or policy, or anything else with ``predict``."""
-        if isinstance(source, BaseAlgorithm):
-            if (env := source.get_env()) is not None:
-                return cls(source.policy, describe(env))
-            return cls(source.policy, from_spaces(source.observation_space, source.action_space))
-        if isinstance(source, BasePolicy):
-            return cls(source, from_spaces(source.observation_space, source.action_space))
-        return cls(source, TrainingEnv(None))
+        is_model = isinstance(source, BaseAlgorithm)
+        agent = cls(source.policy if is_model else source, TrainingEnv(None))
+        if not isinstance(policy := agent.policy, BasePolicy):
+            return agent
+        notes = (
+            policy.zip_notes
+            if isinstance(policy, GridPolicy)
+            else notes_on(policy.observation_space)
+        )
+        origin = stored = TrainingEnv.from_json({"settings": None} | notes)
+        if is_model and (env := source.get_env()) is not None:
+            origin = describe(env)
+            # SB3 keeps the space of a model's first env, through set_env and through a zip.
+            if source.observation_space is not env.observation_space:
+                origin = origin.also([stored.settings])
+        return cls(policy, origin.also(getattr(policy, "earlier_worlds", ())))
+
+    @property
+    def has_no_world(self) -> bool:
+        """Whether it is an SB3 policy of which only the spaces are known."""
+        unknown = self.origin.settings is None and not self.origin.foreign
+        return unknown and isinstance(self.policy, BasePolicy)
 
     @property
     def settings(self) -> Settings:
-        """The env that it learned in; the default one if nothing is known of that."""
-        if self.origin.settings is None and self.origin.foreign:
-            self.origin.plain_settings("this", "use evaluate(agent, env=env), or predict")
+        """The env that it learned in; the default one for what is no SB3 policy."""
+        if self.origin.settings is None:
+            self.require_world("this")
         return self.origin.settings or Settings()
+
+    def require_world(self, user: str, is_told: bool = False) -> None:
+        """Refuses a use on GridNav itself that would mislead, unless a world ``is_told``."""
+        if self.abilities.reads_pictures:
+            raise ValueError(
+                f"costs from pictures have no episodes to {user}; use plan or plan_route"
+            )
+        self.origin.require_plain(
+            user, "play it through such an env, with evaluate(agent, env=env)"
+        )
+        if self.has_no_world and not is_told:
+            raise no_world(user)
 
     def predict(
         self,
@@ -85,11 +113,12 @@ class Agent:
 
     def world(self, **changes: Any) -> Settings:
         """The agent's own rules on the test split, with changes. Refuses any that cannot work."""
-        own = self.settings
-        settings = own.replace(
-            **{"split": "test", "shaping": False, "max_distance": None} | changes
-        )
-        if self.origin.settings is None:
+        own, policy = self.origin.settings, self.policy
+        if own is None and isinstance(policy, BasePolicy):
+            own = settings_like(policy.observation_space, policy.action_space, changes)
+        testing = {"split": "test", "shaping": False, "max_distance": None}
+        settings = (own or Settings()).replace(**testing | changes)
+        if own is None:
             return settings
         if settings.moves != own.moves:
             raise ValueError(
@@ -112,7 +141,7 @@ class Agent:
                 "hide_goal, or train an agent with it"
             )
         same_task = np.array_equal(settings.map, own.map) and settings.goal == own.goal
-        if self.abilities.one_task and not same_task:
+        if self.abilities.one_task and own.has_one_map and not same_task:
             raise ValueError("a Q-table knows only its own map and goal; keep them")
         if settings.size != own.size and not self.abilities.any_size:
             raise ValueError(
@@ -123,11 +152,13 @@ class Agent:
 
     def plain_world(self, user: str, **changes: Any) -> Settings:
         """``world``, for a use that would mislead if the agent had learned in another env."""
-        if self.abilities.reads_pictures:
-            raise ValueError(
-                f"costs from pictures have no episodes to {user}; use plan or plan_route"
-            )
-        if self.origin.foreign:
-            cure = "play it through such an env, with evaluate(agent, env=env)"
-            self.origin.plain_settings(user, cure)
+        self.require_world(user, is_told=bool(changes))
         return self.world(**changes)
+
+
+def no_world(user: str) -> ValueError:
+    """The refusal of a policy whose env is not known."""
+    return ValueError(
+        f"{user} needs the agent's world, which is its env, and this one has none that can be "
+        "asked; load it with one, as in PPO.load(path, env), or pass env= or the env's arguments"
+    )

@@ -27,13 +27,8 @@ class BatchOfActions(spaces.MultiDiscrete):
 
 
 def spaces_for(settings: Settings) -> tuple[spaces.Space, spaces.Discrete]:
-    """One env's observation and action spaces.
-
-    The first carries the settings as ``gridnav_settings``, for a policy that is saved without
-    its env.
-    """
+    """One env's observation and action spaces."""
     observations: spaces.Space = spaces.MultiBinary(settings.shape)
     if settings.observation == "float":
         observations = spaces.Box(0, 1, settings.shape, np.float32)
-    observations.gridnav_settings = settings.to_json()  # type: ignore[attr-defined]
     return observations, Actions(settings.motion.actions)

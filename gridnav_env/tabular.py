@@ -10,9 +10,9 @@ from gridnav_env.dynamics.motion import State
 from gridnav_env.dynamics.observations import take_apart
 from gridnav_env.dynamics.rules import outcome, shaping, veers
 from gridnav_env.grid import GOAL, WALLS
-from gridnav_env.probing import altering_wrappers
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
+from gridnav_env.unwrapping import foreign_parts
 
 Transition = tuple[float, int, float, bool]
 
@@ -62,10 +62,10 @@ class TabularStates(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
 
         Walls and the goal are absorbing and pay nothing. The time limit is no part of it.
         """
-        if altering := altering_wrappers(self.env):
+        if foreign := foreign_parts(self.env):
             raise ValueError(
-                f"P describes GridNav's own rules, which {', '.join(altering)} changes; "
-                "remove it, or learn from steps instead"
+                f"P describes GridNav's own rules, which {', '.join(foreign)} may change; "
+                "put it outside TabularStates, or learn from steps instead"
             )
         simulator = Simulator(self.settings)
         simulator.reset()

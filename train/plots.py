@@ -3,7 +3,7 @@
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -26,9 +26,21 @@ _STYLE: Any = {
     "legend.frameon": False,
 }
 _SHARES = {"success": "success", "shortest": "shortest path"}
-Curves = dict[str, dict[str, dict[float, Estimate]]]
-"""By what is plotted, then by variant, then by env steps."""
 _PHASES = {"imitation": "gradient steps", "reinforcement": "env steps"}
+_SEED: Any = {"ls": "", "marker": ".", "alpha": 0.5}
+
+
+class Seeds(NamedTuple):
+    """Each seed's value, and their mean."""
+
+    values: np.ndarray
+    mean: Estimate
+
+
+Series = dict[str, dict[Any, Seeds]]
+"""By variant, then by x."""
+Curves = dict[str, dict[str, dict[float, np.ndarray]]]
+"""Each seed's value: by what is plotted, then by variant, then by env steps."""
 
 
 def _save(figure: Figure, path: Path) -> None:
@@ -38,7 +50,7 @@ def _save(figure: Figure, path: Path) -> None:
 
 
 @mpl.rc_context(_STYLE)
-def learning_curve(metrics: list[dict[str, Any]], path: Path) -> None:
+def learning_curve(metrics: list[dict[str, Any]], path: Path, has_fog: bool) -> None:
     """Validation success and return through each phase of a run."""
     phases = [phase for phase in _PHASES if any(row["phase"] == phase for row in metrics)]
     figure = Figure((4.5 * len(phases) + 0.5, 5.5), layout="constrained")
@@ -51,9 +63,10 @@ def learning_curve(metrics: list[dict[str, Any]], path: Path) -> None:
             top.plot(steps, shares, color=colour, marker=marker, label=_SHARES[name])
         returns = [row["expected_return"] for row in rows]
         bottom.plot(steps, returns, "o-", color=_COLOURS[0], label="agent")
-        for name, line in (("optimal", "--"), ("teacher", ":")):
+        labels = ("optimal without fog", "replanner") if has_fog else ("optimal", "teacher")
+        for name, line, label in zip(("optimal", "teacher"), ("--", ":"), labels, strict=True):
             if (level := rows[0][f"{name}_return"]) is not None:
-                bottom.axhline(level, color="0.3", linestyle=line, label=name)
+                bottom.axhline(level, color="0.3", linestyle=line, label=label)
         top.set(title=phase, ylim=(-3, 103))
         bottom.set(xlabel=_PHASES[phase])
         bottom.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -69,17 +82,19 @@ def _errors(estimates: Sequence[Estimate]) -> np.ndarray:
 
 @mpl.rc_context(_STYLE)
 def comparison(
-    series: dict[str, dict[Any, Estimate]],
+    series: Series,
     title: str,
     x_label: str | None,
     y_label: str,
     path: Path,
 ) -> None:
-    """Means with their intervals: a line for each name along x, or a row for each with no x."""
+    """Means, intervals and seeds: a line for each name along x, or a row for each with no x."""
     figure = Figure((7.5, 4.5 if x_label else 1.5 + 0.3 * len(series)), layout="constrained")
     axes = figure.subplots()
     if x_label is None:
-        means = [points[None] for points in series.values()]
+        means = [points[None].mean for points in series.values()]
+        for row, points in enumerate(series.values()):
+            axes.plot(points[None].values, 0 * points[None].values + row + 0.2, color="k", **_SEED)
         axes.errorbar(
             means, range(len(means)), xerr=_errors(means), fmt="o", color=_COLOURS[0], capsize=3
         )
@@ -94,38 +109,34 @@ def comparison(
 
 @mpl.rc_context(_STYLE)
 def learning_curves(curves: Curves, title: str, path: Path) -> None:
-    """Means against env steps, with their intervals as bands."""
+    """Means against env steps, with the range of the seeds as bands."""
     figure = Figure((4.5 * len(curves) + 2.5, 4.2), layout="constrained")
     names, lines = list({name: None for series in curves.values() for name in series}), {}
     panels = figure.subplots(1, len(curves), sharey=True, squeeze=False)[0]
     for axes, (label, series) in zip(panels, curves.items(), strict=True):
         for name, points in series.items():
-            index, means = names.index(name), list(points.values())
+            index, means = names.index(name), [one.mean() for one in points.values()]
             colour, marker = _COLOURS[index % 7], _MARKERS[index % 8]
             style: Any = {"color": colour, "marker": marker, "ls": ("-", "--", ":")[index // 7 % 3]}
             (lines[name],) = axes.plot(list(points), means, ms=4, **style)
-            lows, highs = np.array([(one.low, one.high) for one in means]).T
+            lows, highs = np.array([(one.min(), one.max()) for one in points.values()]).T
             axes.fill_between(list(points), lows, highs, color=colour, alpha=0.15, linewidth=0)
         axes.set(title=label, xlabel="env steps")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    every = [
-        one for series in curves.values() for points in series.values() for one in points.values()
-    ]
-    room = (
-        0.15 * (max(every) - min(every)) or 0.1
-    )  # Two seeds give bands that would dwarf the means.
-    panels[0].set_ylim(min(every) - room, max(every) + room)
     _legend(panels[-1], [lines[name] for name in names], names)
     figure.suptitle(title)
     _save(figure, path)
 
 
-def _draw_lines(axes: Axes, series: dict[str, dict[Any, Estimate]]) -> None:
+def _draw_lines(axes: Axes, series: Series) -> None:
     ticks = list({x: None for points in series.values() for x in points})
     numeric = all(type(x) in (int, float) for x in ticks)
     lines = []
     for index, points in enumerate(series.values()):
-        xs, means = [x if numeric else ticks.index(x) for x in points], list(points.values())
+        xs = [x if numeric else ticks.index(x) for x in points]
+        means = [one.mean for one in points.values()]
+        for x, (values, _) in zip(xs, points.values(), strict=True):
+            axes.plot([x] * len(values), values, color=_COLOURS[index % 7], **_SEED)
         style: Any = {"color": _COLOURS[index % 7], "marker": _MARKERS[index % 8], "capsize": 3}
         lines.append(axes.errorbar(xs, means, _errors(means), **style))
     if numeric and 0 < 8 * min(ticks) <= max(ticks):

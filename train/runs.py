@@ -17,6 +17,8 @@ from agents.imitation.pretraining import Pretraining
 from agents.imitation.taste import Following
 from agents.progress import progress_bar
 from agents.storage.agent_files import AGENT_FILE
+from agents.storage.files import writing
+from agents.training_env import TrainingEnv
 from gridnav_env.maps.files import decoding
 from gridnav_env.simulator import Simulator
 from train import models
@@ -97,7 +99,8 @@ class Run:
             steps, seconds = models.imitation_steps(config), config.imitation_seconds
             epochs = models.epochs(config)
             self.pretraining = Pretraining(self.model, steps, config.demos, epochs, seconds, rate)
-        self.agent = Agent(self.model.policy, self.settings)
+        origin = TrainingEnv(self.settings, others=Agent.of(self.model).origin.others)
+        self.agent = Agent(self.model.policy, origin)
         self.notes: dict[str, Any] = {
             "phase": "imitation" if config.pretrain else "reinforcement",
             "step": 0,
@@ -121,7 +124,8 @@ class Run:
     def _finish(self) -> Result:
         if (self.folder / STATE_FILE).exists():
             self._restore()
-        self.model.set_logger(configure(str(self.folder / "tensorboard"), ["tensorboard"]))
+        with writing(self.folder / "tensorboard"):
+            self.model.set_logger(configure(str(self.folder / "tensorboard"), ["tensorboard"]))
         with contextlib.closing(self.model.logger), self._watching_for_divergence():
             if self.notes["phase"] == "imitation":
                 self._imitate()
@@ -211,7 +215,8 @@ class Run:
             row["loss"] = float(np.mean(losses))
             self.model.logger.record("imitation/loss", row["loss"])
             losses.clear()
-        self.model.logger.dump(notes["step"])
+        with writing(self.folder / "tensorboard"):
+            self.model.logger.dump(notes["step"])
         notes["metrics"].append(row)
         status = f"validation: {scores.success:.1%}, return {scores.expected_return:.3f}"
         self._bar.set_postfix_str(status, refresh=False)
@@ -285,7 +290,9 @@ class Run:
     def _draw(self, agent: Agent) -> None:
         from train import pictures, plots
 
-        plots.learning_curve(self.notes["metrics"], self.folder / "curve.png")
+        plots.learning_curve(
+            self.notes["metrics"], self.folder / "curve.png", self.settings.has_fog
+        )
         if (rules := pictures.beliefs_picture(agent)) is not None:
             pictures.save_frames([rules], self.folder / "beliefs.png")
         if self.recipe.tabular:

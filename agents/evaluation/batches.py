@@ -64,7 +64,7 @@ def drawn_tasks(agent: Agent, settings: Settings, count: int, seed: int) -> Task
 
 def provenance(agent: Agent, settings: Settings) -> Provenance:
     """How the tasks that some settings draw stand to those that an agent learned on."""
-    own, (rows, cols), source = agent.origin.settings, settings.size, TaskSource(settings)
+    (rows, cols), source = settings.size, TaskSource(settings)
     kind = "a fixed map" if settings.has_one_map else f"generated maps ({settings.layout})"
     kind = "a collection's maps" if settings.has_collection else kind
     words = f"{kind} of {rows}x{cols}"
@@ -72,32 +72,37 @@ def provenance(agent: Agent, settings: Settings) -> Provenance:
         words += ", with a fixed start and goal" if settings.start else ", with a fixed goal"
     if source.split_by_walls or settings.goal is None:
         words += f", {'maps' if source.split_by_walls else 'goals'} of the {settings.split} split"
-    if own is None:
-        return Provenance(words, None)
+    verdicts = [own and _are_unseen(source, own) for own in agent.origin.worlds]
+    if verdicts[0] and _have_the_same_maps(source, agent.settings):
+        words += "; the map was trained on"
+    return Provenance(words, False if False in verdicts else all(verdicts) or None)
 
-    same_maps = np.array_equal(settings.map, own.map)
-    if settings.map is not None and not same_maps:
-        shown = source.pool if settings.has_collection else source.blank[None]
-        return Provenance(words, _are_new(shown[:, WALLS], own))
-    if source.split_by_walls:
-        if not same_maps:
-            return Provenance(words, True if own.has_one_map or own.size != settings.size else None)
-        if settings.split != own.split or settings.size != own.size:
-            return Provenance(words, True)
-        return Provenance(words, False if settings.levels == own.levels else None)
+
+def _have_the_same_maps(source: TaskSource, own: Settings) -> bool:
+    """Whether every split has the maps of some settings, so that only goals can be new."""
+    settings = source.settings
+    if source.split_by_walls or settings.size != own.size:
+        return False
+    return settings.map is None or np.array_equal(settings.map, own.map)
+
+
+def _are_unseen(source: TaskSource, own: Settings) -> bool | None:
+    """Whether a source's tasks lie outside what some settings draw; None if some may not."""
+    settings = source.settings
     if settings.size != own.size:
-        return Provenance(words, True)
-    # Every split has the same maps, so only the goals can be new.
-    met = np.isin(source.goals, TaskSource(own.replace(max_distance=None)).goals)
-    if not met.any():
-        return Provenance(f"{words}; the map was trained on", True)
-    return Provenance(words, False if met.all() else None)
+        return True
+    if _have_the_same_maps(source, own):
+        met = np.isin(source.goals, TaskSource(own.replace(max_distance=None)).goals)
+        return False if met.all() else None if met.any() else True
+    if np.array_equal(settings.map, own.map):
+        return settings.split != own.split or (False if settings.levels == own.levels else None)
+    if settings.map is None:
+        return own.has_one_map or None
+    return _are_new((source.pool if settings.has_collection else source.blank[None])[:, WALLS], own)
 
 
 def _are_new(walls: np.ndarray, own: Settings) -> bool | None:
     """Whether given maps (M, H, W) lie outside what some settings draw; None if some may not."""
-    if own.size != walls.shape[1:]:
-        return True
     if own.map is None:
         return all(split_of(one) != own.split for one in walls) or None
     source = TaskSource(own)

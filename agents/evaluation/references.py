@@ -35,7 +35,10 @@ def survey(simulator: Simulator, time_limit: int | None) -> Columns:
 
 
 def exact_returns(simulator: Simulator, tasks: Columns, table: np.ndarray | None) -> Columns:
-    """The teacher's and the optimal return, and that of a table of actions if it can slip."""
+    """The teacher's and the optimal return, and that of a table of actions if it can slip.
+
+    Under fog the teacher is the replanner, and the optimum still knows the whole map.
+    """
     settings, limits = simulator.settings, tasks["limit"]
     rules, motion = settings.rules, settings.motion
     teacher = route_return(rules, tasks["best"])
@@ -56,7 +59,11 @@ def exact_returns(simulator: Simulator, tasks: Columns, table: np.ndarray | None
         if table is not None and settings.slip:
             chosen = np.eye(motion.actions, dtype=bool)[table[index]]
             expected[index] = policy_values(planes, rules, limit, chosen)[start]
-    return {"teacher": teacher, "optimal": optimal, "expected": expected}
+    return {
+        "teacher": tasks.get("replanner_total", teacher),
+        "optimal": optimal,
+        "expected": expected,
+    }
 
 
 def outcomes(simulator: Simulator) -> Columns:
@@ -65,13 +72,14 @@ def outcomes(simulator: Simulator) -> Columns:
     return {name: simulator.episodes[name].copy() for name in names}
 
 
-def replanner_lengths(simulator: Simulator) -> Columns:
-    """Under fog, how far the replanner walks on tasks that have just begun; NaN if it fails."""
+def replanner_outcomes(simulator: Simulator, limits: np.ndarray) -> Columns:
+    """Under fog, the replanner's ``outcomes`` on tasks that have just begun."""
     if not simulator.settings.has_fog:
         return {}
     twin = copy.deepcopy(simulator, {id(simulator.settings): simulator.settings})
     episodes, actions = twin.episodes, np.zeros(len(twin.episodes), int)
+    episodes["limit"] = limits
     while len(live := np.flatnonzero(~episodes["done"])):
         actions[live] = replan(twin.known(live), episodes["state"][live], twin.settings.rules)
         twin.step(actions)
-    return {"replanner": np.where(episodes["success"], episodes["length"], np.nan)}
+    return {f"replanner_{name}": column for name, column in outcomes(twin).items()}

@@ -7,6 +7,15 @@ from typing import Any, Self
 import numpy as np
 
 _Z = 1.959964
+_RATES = "success", "collision", "timeout", "shortest", "replanner_success"
+OF_SUCCESSES = "excess_length", "replanner_excess_length"
+"""These count only the episodes that arrived, so failing the hard tasks improves them."""
+POSSIBLE: dict[str, tuple[float, float]] = {
+    **dict.fromkeys((*_RATES, "spl"), (0, 1)),
+    **dict.fromkeys((*OF_SUCCESSES, "regret"), (0, math.inf)),
+    "detours_saved": (-math.inf, 1),
+}
+"""The range of each score that has one."""
 
 
 class Estimate(float):
@@ -45,6 +54,17 @@ class Estimate(float):
         half = stdtrit(count - 1, 0.975) * values.std(ddof=1) / math.sqrt(count)
         return cls(mean, mean - half, mean + half)
 
+    @classmethod
+    def of(cls, name: str, values: np.ndarray, evidence: int) -> Self:
+        """The score of that name."""
+        estimate = (cls.rate if name in _RATES else cls.mean)(values, evidence)
+        return estimate.within(*POSSIBLE.get(name, (-math.inf, math.inf)))
+
+    def within(self, least: float, most: float) -> Self:
+        """With its interval cut to a range. Luck may put the mean itself outside that."""
+        bounds = min(least, float(self)), max(most, float(self))
+        return type(self)(self, *np.clip([self.low, self.high], *bounds))
+
 
 _SEEN = {True: "unseen in training", False: "trained on", None: "not known to be unseen"}
 _SHARES = {
@@ -52,6 +72,7 @@ _SHARES = {
     "collision": "collision",
     "timeout": "time-out",
     "shortest": "shortest path",
+    "spl": "SPL",
     "excess_length": "excess length",
     "replanner_success": "replanner success",
     "replanner_excess_length": "replanner excess",
@@ -63,6 +84,12 @@ _RETURNS = {
     "teacher_return": "teacher's return",
     "optimal_return": "optimal return",
     "regret": "regret",
+}
+_REMARKS = dict.fromkeys(OF_SUCCESSES, "successes only")
+_REMARKS_UNDER_FOG = _REMARKS | {
+    "teacher_return": "the replanner's",
+    "optimal_return": "knows the whole map",
+    "regret": "against that optimum",
 }
 
 
@@ -82,18 +109,21 @@ class Scores:
         collision: The share with a collision.
         timeout: The share that ran out of steps.
         shortest: The share that reached the goal by a shortest path, without a collision.
+        spl: Success weighted by path length (Anderson et al., 2018): the mean, over all episodes,
+            of success × shortest / max(shortest, walked).
         excess_length: Among the successes, the walk's length over the shortest, less 1.
         episode_return: The mean return of the episodes played.
         expected_return: The agent's return on the same tasks, free of the luck of slipping where
             that can be worked out exactly. Otherwise it is ``episode_return``.
-        teacher_return: The exact expected return of the shortest-path expert.
-        optimal_return: The best expected return of any policy.
+        teacher_return: The exact expected return of the shortest-path expert. Under fog, the mean
+            return of the replanner.
+        optimal_return: The best expected return of any policy that knows the whole map. Under fog
+            no agent does, so there it is only a bound.
         regret: ``optimal_return`` less ``expected_return``.
         replanner_success: Under fog, ``success`` for the classical replanner on the same tasks.
-            The teacher and the optimum see through fog.
         replanner_excess_length: Likewise.
         detours_saved: Of all that the replanner walks beyond the shortest paths, the share that the
-            agent does not, where both arrive.
+            agent does not. A failure of either is charged its whole time limit.
     """
 
     episodes: int
@@ -101,19 +131,20 @@ class Scores:
     scored: str
     unseen: bool | None
     skipped: int
-    success: Estimate | None
-    collision: Estimate | None
     timeout: Estimate
-    shortest: Estimate | None
-    excess_length: Estimate | None
     episode_return: Estimate
     expected_return: Estimate
-    teacher_return: Estimate | None
-    optimal_return: Estimate | None
-    regret: Estimate | None
-    replanner_success: Estimate | None
-    replanner_excess_length: Estimate | None
-    detours_saved: Estimate | None
+    success: Estimate | None = None
+    collision: Estimate | None = None
+    shortest: Estimate | None = None
+    spl: Estimate | None = None
+    excess_length: Estimate | None = None
+    teacher_return: Estimate | None = None
+    optimal_return: Estimate | None = None
+    regret: Estimate | None = None
+    replanner_success: Estimate | None = None
+    replanner_excess_length: Estimate | None = None
+    detours_saved: Estimate | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Each score by name, and their ``intervals``. What is unknown is None."""
@@ -132,10 +163,13 @@ class Scores:
             lines.append(f"{'tasks':<18}{self.tasks:>8}")
         if not math.isnan(self.timeout.low):
             lines[-1] += "   95% interval"
+        remarks = _REMARKS if self.replanner_success is None else _REMARKS_UNDER_FOG
         for name, label in (_SHARES | _RETURNS).items():
             if (item := getattr(self, name)) is not None:
                 form = "z.2%" if name in _SHARES else "z.4f"
                 ends = f"{item.low:{form}} to {item.high:{form}}"
                 interval = "" if math.isnan(item.low) else ends
-                lines.append(f"{label:<18}{format(item, form):>8}   {interval}".rstrip())
+                remark = f"({remarks[name]})" if name in remarks else ""
+                line = f"{label:<18}{format(item, form):>8}   {interval:<20} {remark}"
+                lines.append(line.rstrip())
         return "\n".join(lines)

@@ -73,11 +73,11 @@ def warm_start(model: Any, agent: Any) -> None:
 
     Args:
         model: An SB3 model, built with the agent's planner and options. Its algorithm may differ.
-        agent: As for ``evaluate``.
+        agent: As for ``evaluate``. Only its weights are needed, and not its env.
     """
     student, source = _student(model, "warm_start"), as_agent(agent)
     plans = student.abilities.imitates == source.abilities.imitates == "states"
-    if not plans and type(source.policy) is not type(model.policy):
+    if not plans and type(source.policy) is not type(student.policy):
         raise ValueError(
             f"a {type(model.policy).__name__} cannot begin from a {type(source.policy).__name__}; "
             "build the model with the agent's kind of policy"
@@ -88,9 +88,10 @@ def warm_start(model: Any, agent: Any) -> None:
         fit_sight(model, settings)
         hand_over(model, settings, _seed_of(model), source.policy.samples)
     else:
-        if student.abilities.one_task:
+        if student.abilities.one_task and source.origin.settings and student.origin.settings:
             source.world(map=student.settings.map, goal=student.settings.goal)
         model.policy.copy_weights(source.policy)
+    student.policy.earlier_worlds += source.origin.worlds
 
 
 def fit_sight(model: Any, settings: Settings) -> None:
@@ -127,6 +128,8 @@ class Pretraining:
         data = None
         if demonstrations is not None:
             data = _matching(demonstrations, settings, student.abilities.any_size)
+            if "map" in (shown := data.env_arguments()):
+                student.policy.earlier_worlds += (Settings.of(**shown),)
         arguments = model, settings, data, checks.whole("epochs", epochs, 1), self._seed
         self._objective = objective = OBJECTIVES[student.abilities.imitates](*arguments)
         rate = objective.config.rate if learning_rate is None else learning_rate
@@ -167,7 +170,9 @@ def _student(model: Any, user: str) -> Agent:
 
 def _plain_settings(student: Agent, user: str) -> Settings:
     cure = f"call {user} on gym.make('GridNav-v0') without that, and then model.set_env(env)"
-    return student.origin.plain_settings(user, cure).replace(split="train")
+    student.origin.require_plain(user, cure)
+    student.require_world(user)
+    return student.settings.replace(split="train")
 
 
 def _seed_of(model: Any) -> int:

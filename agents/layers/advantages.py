@@ -34,8 +34,7 @@ def definition(costs: Tensor, kinds: Tensor, distance: Tensor, states: Tensor) -
         states.shape[0], costs.shape[2], dtype=torch.float32
     ),
 )
-def advantages(*inputs: np.ndarray) -> np.ndarray:
-    """``definition``, by its kernel."""
+def _advantages(*inputs: np.ndarray) -> np.ndarray:
     costs, _, distance, states = inputs
     if len(states) and not 0 <= states.min() <= states.max() < distance.size:
         raise ValueError(f"states must index a batch of shape {distance.shape}")
@@ -59,7 +58,8 @@ def _advantages_backward(gradient: np.ndarray, *inputs: np.ndarray) -> Arrays:
     return results
 
 
-add_gradient(advantages, _advantages_backward, definition)
+advantages = add_gradient(_advantages, _advantages_backward, definition)
+"""``definition``, by its kernel."""
 
 
 @inline

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from agents.layers import distance_kernel as kernels
 from agents.layers.cells import Cells
-from agents.layers.operators import add_gradient, is_traced, operator
+from agents.layers.operators import add_gradient, has_tangent, is_traced, operator
 from agents.layers.threads import share_out, threads_for
 from gridnav_env.dynamics.motion import Motion, find_motion
 
@@ -78,6 +78,8 @@ def cost_table(steps: Tensor, stopping: Tensor) -> Cells:
 def distances(costs: Tensor, kinds: Tensor, ground: Tensor | None = None) -> Tensor:
     """``definition``, by whichever way is faster."""
     ground = costs.new_empty(0, 0, 0) if ground is None else ground
+    if has_tangent(costs) or has_tangent(ground):  # The definition has no check of its own.
+        _refuse_bad_costs(costs, ground)
     if not costs.is_cpu and not is_traced():
         # How many sweeps a map needs is not known ahead, so they get the time of the kernel.
         states = kinds.numel() * costs.shape[1]
@@ -87,7 +89,7 @@ def distances(costs: Tensor, kinds: Tensor, ground: Tensor | None = None) -> Ten
             _refuse_bad_costs(costs, ground)
             if (distance := definition(costs, kinds, ground, sweeps)) is not None:
                 return distance
-    return _distances(costs, kinds, ground)[0]
+    return _by_kernel(costs, kinds, ground)
 
 
 def definition(costs: Tensor, kinds: Tensor, ground: Tensor, sweeps: int = 2**31) -> Tensor | None:
@@ -180,4 +182,4 @@ def _distances_backward(
     return results
 
 
-add_gradient(_distances, _distances_backward, definition)
+_by_kernel = add_gradient(_distances, _distances_backward, definition)

@@ -69,6 +69,7 @@ def _improves(
 ) -> bool:
     """Raises a state's value to that of repeating an action until it has an effect."""
     away, stay = _onward(dynamics, graph, values, state, kind, pose, action)
+    stay += dynamics.failures[kind, pose, action] if away < 0 else 0.0
     value = away / (1 - stay) if stay < 1 - 1e-12 else dynamics.floor
     step = dynamics.resolution + (1 - dynamics.discount) * abs(value)
     if value <= values[state] + _PRECISION * step:
@@ -159,6 +160,7 @@ def solve(
             kind, plan = kinds[index, row, col], plans[index, pose, row, col]
             for action in range(actions):
                 away, stay = _onward(dynamics, graph, value, state, kind, pose, action)
-                plan[action] = away + (stay - 1) * value[state]
+                failing = dynamics.failures[kind, pose, action] * min(0.0, value[state])
+                plan[action] = away + (stay - 1) * value[state] + failing
             plan[actions] = value[state]
     return count, 0

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 Function = Callable[..., Any]
 
@@ -40,15 +41,15 @@ def _as_array(argument: Any) -> Any:
     return argument.contiguous().numpy(force=True) if isinstance(argument, Tensor) else argument
 
 
-def add_gradient(forward: Any, backward: Function, definition: Function) -> None:
-    """Tells autograd how to differentiate an operator's first result.
+def add_gradient(forward: Any, backward: Function, definition: Function) -> Function:
+    """Tells autograd how to differentiate an operator, and returns a function for its first result.
 
     Args:
         forward: The operator. Its tensors come first, and any further results are for ``backward``.
         backward: Takes the gradient, the further results and the operator's arguments. It gives a
             gradient for each floating-point tensor among those arguments.
         definition: The first result in plain torch. It serves second derivatives, as in TRPO,
-            for which a kernel would leave no graph.
+            for which a kernel would leave no graph; and forward mode, which an operator ignores.
     """
 
     def save(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
@@ -76,7 +77,19 @@ def add_gradient(forward: Any, backward: Function, definition: Function) -> None
             found = iter(backward(gradient, *saved))
         return tuple(next(found) if one else None for one in answered)
 
+    def first_result(*arguments: Any) -> Tensor:
+        if any(map(has_tangent, arguments)):
+            return definition(*arguments)
+        results = forward(*arguments)
+        return results[0] if isinstance(results, tuple) else results
+
     torch.library.register_autograd(forward, differentiate, setup_context=save)
+    return first_result
+
+
+def has_tangent(value: Any) -> bool:
+    """Whether a forward-mode derivative is being taken through it."""
+    return isinstance(value, Tensor) and unpack_dual(value).tangent is not None
 
 
 def is_traced() -> bool:

@@ -91,7 +91,7 @@ def q_values(
             return definition(*inputs)
     keep = torch.is_grad_enabled() and rewards.is_cpu and not is_traced()
     keep = keep and math.prod(_history_shape(kinds, on_value, iterations + 1)) <= _KEPT_VALUES
-    return _value_iteration(*inputs, keep)[0]
+    return _by_kernel(*inputs, keep)
 
 
 def definition(
@@ -248,4 +248,6 @@ def _value_iteration_backward(gradient: np.ndarray, history: np.ndarray, *argume
     return d_rewards, d_on_reward.reshape(on_reward.shape), d_on_value.reshape(on_value.shape)
 
 
-add_gradient(_value_iteration, _value_iteration_backward, lambda *inputs: definition(*inputs[:-1]))
+_by_kernel = add_gradient(
+    _value_iteration, _value_iteration_backward, lambda *inputs: definition(*inputs[:-1])
+)

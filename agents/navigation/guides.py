@@ -151,7 +151,8 @@ def guide_for(
         settings = Settings(map=blocked)
     else:
         sure = {"slip": 0.0, "on_collision": "terminate", "max_steps": None}
-        task = {"goal": agent.settings.goal} if agent.abilities.one_task else {}
+        own = agent.origin.settings
+        task = {"goal": own.goal} if own and agent.abilities.one_task else {}
         settings = agent.world(**sure | task | rules, map=blocked)
     planes = np.zeros(settings.map_shape, np.int8)
     planes[WALLS], planes[TERRAIN:] = blocked, 0 if settings.zones is None else settings.zones

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from torch import Tensor, nn
 
@@ -74,10 +75,20 @@ class GridPolicy(BasePolicy):
 
     Attributes:
         planes: What its observations hold.
+        zip_notes: What an SB3 zip of GridNav 0.1 or 0.2 said of its env.
+        earlier_worlds: The settings of whatever it has learned from, other than its model's env.
     """
 
     planes: Planes
     optimizer: Any = None
+    earlier_worlds: tuple[Any, ...] = ()
+
+    def __init__(self, observation_space: spaces.Space, *arguments: Any, **options: Any) -> None:
+        super().__init__(observation_space, *arguments, **options)
+        # Left on the space, they would go into the next zip, whatever env the model had by then.
+        self.zip_notes = notes_on(observation_space)
+        for name in self.zip_notes:
+            delattr(observation_space, f"gridnav_{name}")
 
     @property
     def abilities(self) -> Abilities:
@@ -160,6 +171,12 @@ class GridPolicy(BasePolicy):
     def inspect(self, observation: np.ndarray) -> Insight | None:
         """What it has worked out for one observation's map, if it can say."""
         return None
+
+
+def notes_on(space: spaces.Space) -> dict[str, Any]:
+    """What GridNav 0.1 and 0.2 wrote on an observation space, for SB3's zips to hold."""
+    marked = {name: one for name, one in vars(space).items() if name.startswith("gridnav_")}
+    return {name.removeprefix("gridnav_"): one for name, one in marked.items()}
 
 
 def copy_state(source: nn.Module, target: nn.Module, options: dict[str, Any]) -> None:

@@ -33,7 +33,7 @@ class MaskableVINPolicy(ActorCritic, MaskableActorCriticPolicy):  # type: ignore
         """sb3-contrib's ``predict``."""
         self.set_training_mode(False)
         with torch.no_grad():
-            actions, _, _ = self.forward(self._checked(observation), deterministic, action_masks)
+            actions, _, _ = self.forward(observation, deterministic, action_masks)
         return actions.numpy(force=True).reshape(np.shape(observation)[:-3]), state
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.layers.operators import is_traced
+from agents.layers.operators import has_tangent, is_traced
 from agents.planners import make_planner, planner_options
 from agents.planners.encoders import Encoder
 from agents.policies.cache import PlanCache, plan_at, plan_everywhere
@@ -80,7 +80,8 @@ class Network(nn.Module):
     def plan(self, observations: Any, cached: bool = True) -> tuple[Tensor, Tensor]:
         """The planner's output (B, A + 1) in the agents' states, and the critic's inputs."""
         planes, planner = self.planes, self.planner
-        if is_traced() or (isinstance(observations, Tensor) and observations.requires_grad):
+        wants_gradient = isinstance(observations, Tensor) and observations.requires_grad
+        if wants_gradient or has_tangent(observations) or is_traced():
             return self._plan_with_graph(observations)
         maps, states = planes.take_apart(planes.as_batch(observations, planner.any_size))
         if cached and not torch.is_grad_enabled():

@@ -14,6 +14,15 @@ from gridnav_env.grid import AGENT
 from gridnav_env.jit import argmax, inline, kernel, lean
 
 _MOST_PLANES = 256
+_TRANSPOSE = "if the planes come last, transpose them to the front with np.moveaxis(planes, -1, 0)"
+_CURES = {
+    1: "remove any wrapper that flattens it, or ",
+    3: f"{_TRANSPOSE}; or ",
+    4: "remove any frame stack, or ",
+}
+"""By the number of an observation's axes."""
+_RIVAL = 0.75
+"""A mark of this share of the highest is a second one. Normalised marks differ by cell."""
 
 
 class Planes(NamedTuple):
@@ -38,7 +47,7 @@ class Planes(NamedTuple):
             isinstance(space, spaces.Box) and (space.low.min(), space.high.max()) == (0, 1)
         )
         if not (floats or binary) or len(shape) != 3 or not least <= shape[0] <= _MOST_PLANES:
-            cure = "remove any wrapper that flattens it, or " if len(shape) == 1 else ""
+            cure = _CURES.get(len(shape), "")
             raise ValueError(
                 f"this policy needs observations of shape ({least} or more, rows, cols), binary or "
                 "float: planes for walls, goal, agent, then any others, and last one for each pose "
@@ -77,7 +86,8 @@ class Planes(NamedTuple):
         if len(shape) not in (3, 4) or shape[-3] != self.shape[0] or 0 in shape:
             raise ValueError(
                 f"expected observations of shape ({self.shape[0]}, rows, cols), or a batch of "
-                f"them; got {tuple(shape)}; do not flatten them, and keep the terrain of training"
+                f"them; got {tuple(shape)}; do not flatten them, and keep the terrain of "
+                f"training; {_TRANSPOSE}"
             )
         if not any_size and shape[-2:] != self.shape[1:]:
             raise ValueError(
@@ -86,7 +96,7 @@ class Planes(NamedTuple):
             )
 
     def checked(self, observations: Any, any_size: bool = True) -> np.ndarray:
-        """``as_batch``, for observations that come from a user rather than from an algorithm."""
+        """``as_batch``, for observations to act on, which may not be what a policy reads."""
         batch = self.as_batch(observations, any_size)
         fault = _find_fault(batch, self.pose_planes, self.binary)
         if fault:
@@ -135,7 +145,10 @@ _FAULTS = {
         "observations must hold only 0 and 1; do not scale or normalise them, or give the env a "
         "float Box space"
     ),
-    _AGENTS: "an observation must mark exactly one agent, in its third plane",
+    _AGENTS: (
+        "an observation must mark exactly one agent, in its third plane; remove any frame stack, "
+        f"such as VecFrameStack, since one frame is the whole state; {_TRANSPOSE}"
+    ),
     _POSES: "an observation must mark the agent's cell in exactly one of its pose planes",
 }
 
@@ -168,7 +181,7 @@ def _has_one_peak(values: np.ndarray) -> bool:
     for value in values:
         highest = max(highest, value)
     for value in values:
-        count += value == highest
+        count += value >= _RIVAL * highest
     return highest > 0 and count == 1
 
 

@@ -14,7 +14,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import Tensor
 
-from agents.layers.operators import is_traced
+from agents.layers.operators import has_tangent, is_traced
 from agents.planners.encoders import ExtractorEncoder
 from agents.policies.base import Abilities, GridPolicy, Insight, MoveCosts, copy_state, mismatch
 from agents.policies.cache import best_actions, plan_everywhere
@@ -232,6 +232,8 @@ class ActorCritic(PlanningPolicy):
         self, obs: Any, deterministic: bool = False, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """As in SB3: the actions, the values, and the actions' log probabilities."""
+        if not (torch.is_grad_enabled() or is_traced() or has_tangent(obs)):  # As in a rollout.
+            obs = self._checked(obs)
         log_probs, values = self._log_probs_and_values(obs, action_masks)
         actions = log_probs.argmax(dim=1) if deterministic else _sample(log_probs)
         return actions, values, log_probs.gather(1, actions[:, None]).view(-1)

@@ -96,6 +96,11 @@ class RecurrentPolicy(RecurrentActorCriticPolicy, GridPolicy):  # type: ignore[m
         self._checked(observation)
         return super().predict(observation, *arguments, **options)
 
+    def forward(self, obs: Tensor, *arguments: Any, **options: Any) -> Any:
+        """sb3-contrib's ``forward``, likewise."""
+        self._checked(obs)
+        return super().forward(obs, *arguments, **options)
+
     def evaluate_sequences(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         """The logits (B × T, A) and values (B × T,) along episodes (B, T, P, H, W)."""
         steps = observations.flatten(0, 1)

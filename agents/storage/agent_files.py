@@ -1,5 +1,6 @@
 """Agents on disk: one safetensors file, with JSON in its header. Nothing is pickled."""
 
+import hashlib
 import json
 import os
 import zipfile
@@ -11,12 +12,13 @@ import numpy as np
 import safetensors.torch
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.utils import check_for_correct_spaces
 from torch import Tensor
 
-from agents.agent import Agent
+from agents.agent import Agent, no_world
 from agents.policies import POLICIES
 from agents.storage.files import check_version, write_atomically
-from agents.training_env import TrainingEnv, stamped
+from agents.training_env import TrainingEnv, describe
 from gridnav_env import checks
 from gridnav_env.dynamics.motion import MOTIONS
 from gridnav_env.maps.files import decoding, reading
@@ -29,19 +31,30 @@ SHIPPED = {path.stem: path for path in _PRETRAINED.glob("*.safetensors")}
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
-    """Writes tensors with a JSON header, atomically."""
+    """Writes tensors with a JSON header, which gains their checksum, atomically."""
     copies = {
         name: one.detach().cpu().clone(memory_format=torch.contiguous_format)
         for name, one in tensors.items()
     }
-    write_atomically(path, safetensors.torch.save(copies, {"gridnav": json.dumps(header)}))
+    text = json.dumps(header | {"checksum": _checksum(copies)})
+    write_atomically(path, safetensors.torch.save(copies, {"gridnav": text}))
+
+
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(name.encode() + tensors[name].reshape(-1).view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """Reads what ``write_tensors`` wrote."""
     with decoding("a file of save_agent's"), safetensors.safe_open(path, "pt") as file:
         tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        return tensors, dict(json.loads(file.metadata()["gridnav"]))
+        header = dict(json.loads(file.metadata()["gridnav"]))
+    if header.get("checksum") not in (None, _checksum(tensors)):
+        raise ValueError("it is damaged, since its weights fail their checksum; use another copy")
+    return tensors, header
 
 
 def shipped_for(
@@ -71,17 +84,19 @@ def as_agent(source: Any, **rules: Any) -> Agent:
     return source if isinstance(source, Agent) else Agent.of(source)
 
 
-def save_agent(model: Any, path: str | os.PathLike[str]) -> Path:
+def save_agent(model: Any, path: str | os.PathLike[str], env: Any = None, **settings: Any) -> Path:
     """Saves a model's policy, and the rules that it learned under. Returns the file.
 
     Args:
         model: An SB3 model with one of this package's policies, or an ``Agent``.
         path: A file, or a folder (any path with no extension) to hold ``agent.safetensors``.
+        env: The env to save it with, in place of the model's own. One that has none needs this.
+        **settings: The same, as the env's arguments.
     """
     agent, file = as_agent(model), Path(path).expanduser()
     policy = agent.policy
     kind = checks.one_of("the policy to save", type(policy).__name__, POLICIES)
-    header = agent.origin.to_json() | {
+    header = _origin_to_save(agent, env, settings).to_json() | {
         "format": FORMAT,
         "gridnav": metadata.version("gridnav"),
         "policy": kind,
@@ -91,8 +106,25 @@ def save_agent(model: Any, path: str | os.PathLike[str]) -> Path:
     file = file / AGENT_FILE if file.is_dir() or not file.suffix else file
     if zipfile.is_zipfile(file):
         raise FileExistsError(f"{file} is a zip file, perhaps SB3's; choose another name")
-    write_tensors(file, policy.state_dict(), header)
+    # A part that torch.compile has wrapped keeps its weights under this name.
+    weights = {name.replace("_orig_mod.", ""): one for name, one in policy.state_dict().items()}
+    write_tensors(file, weights, header)
     return file
+
+
+def _origin_to_save(agent: Agent, env: Any, settings: dict[str, Any]) -> TrainingEnv:
+    if env is not None and settings:
+        raise ValueError("an env has its own arguments; give those, or env, not both")
+    if settings:
+        told = agent.origin._replace(settings=agent.world(**{"split": "train"} | settings))
+    elif env is not None:
+        check_for_correct_spaces(env, agent.policy.observation_space, agent.policy.action_space)
+        told = describe(env)
+    elif agent.has_no_world:
+        raise no_world("save_agent")
+    else:
+        told = agent.origin
+    return told.also(agent.origin.worlds)
 
 
 def load_agent(
@@ -133,7 +165,7 @@ def load_agent(
                 options["features_extractor_class"] = features_extractor_class
             build: Any = POLICIES[checks.one_of("policy", header["policy"], POLICIES)]
             observations, actions = _spaces(header, origin)
-            policy = build(stamped(observations, origin), actions, None, **options)
+            policy = build(observations, actions, None, **options)
             policy.load_state_dict(weights)
         if not all(one.isfinite().all() for one in weights.values()):
             raise ValueError("its weights are not finite; train the agent again")

@@ -139,6 +139,11 @@ class WorldModel(Growing):
         every = [amount for amounts in paid for amount in amounts]
         self._step_rewards = min(steps, default=0.0), max(steps, default=0.0)
         self.reward_range = min(every, default=0.0), max(every, default=0.0)
+        # An ending fails if it pays nothing beyond its step, unless no ending pays more.
+        ends = outcomes[:, ENDS] == 1
+        prize = max((max(paid[one]) for one in np.flatnonzero(ends)), default=0.0)
+        rounding = 1e-6 * (self.reward_range[1] - self.reward_range[0])
+        self._least_success = rounding if prize > 0 else prize - rounding
 
     def predict(self, patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each outcome's chance and reward at some patches, both (U, T).
@@ -167,26 +172,23 @@ class WorldModel(Growing):
     ) -> Dynamics:
         """What the planner needs for maps of some area.
 
-        Routes grow with the area. So on a larger map than it learned on, steps count for less in
-        proportion, or a long walk would look worse than a crash.
-
         Args:
             patches: (U, F).
             area: H × W.
             untried: Actions (U, O × A) to plan with as if they ended the episode at its best.
         """
-        pace = min(1.0, self._area / area)
         (worst, best), (dearest, cheapest) = self.reward_range, self._step_rewards
         gamma = 1.0 if cheapest < 0 else FREE_STEP_DISCOUNT
         if self.gamma is not None and (self.gamma < 1 or cheapest < 0):
             gamma = self.gamma
-        longest_walk = min(self.poses * self._area, 1 / max(1 - gamma, 1e-12))
-        floor = min(0.0, worst) + 2 * min(0.0, dearest) * longest_walk - (best - worst) * 1e-3
+        longest_walk = min(self.poses * area, 1 / max(1 - gamma, 1e-12))
+        floor = 2 * min(0.0, worst, dearest) * longest_walk - (best - worst) * 1e-3
 
         chances, rewards = self.predict(patches)
-        for_steps = self._for_the_step(rewards)
+        for_ending = rewards - self._for_the_step(rewards)
+        fails = self._jumps | ~self._goes_on & (for_ending < self._least_success)
         # Where a jump leads is unknown, so it is taken to be followed by the longest of walks.
-        paid = rewards - (1 - pace) * for_steps + self._jumps * floor / 2
+        paid = rewards + self._jumps * min(0.0, dearest) * self.poses * self._area
         expected = self._for_each_action(chances * paid)
         expected[self._for_each_action(chances) == 0] = floor
         if untried is not None:
@@ -196,9 +198,10 @@ class WorldModel(Growing):
             self.outcomes.numpy()[self._goes_on, :ENDS],
             chances[:, self._goes_on],
             expected.reshape(-1, self.poses, self.actions),
-            gamma**pace,
+            self._for_each_action(chances * fails).reshape(-1, self.poses, self.actions),
+            gamma,
             floor,
-            -min(0.0, cheapest) * pace + 1e-300,
+            -min(0.0, cheapest) + 1e-300,
         )
 
     def sure_dynamics(self, patches: np.ndarray, area: int) -> Dynamics:
@@ -223,7 +226,7 @@ class WorldModel(Growing):
         expected = np.where(self._for_each_action(sure) > 0, -losses, floor)
         expected = expected.reshape(-1, self.poses, self.actions)
         outcomes = self.outcomes.numpy()[self._goes_on, :ENDS]
-        return Dynamics(outcomes, sure[:, self._goes_on], expected, 1.0, floor, least)
+        return Dynamics(outcomes, sure[:, self._goes_on], expected, 0 * expected, 1.0, floor, least)
 
     def _likeliest(self, chances: np.ndarray) -> np.ndarray:
         """1 for each action's likeliest outcome, if it has any, and 0 for the others. (U, T)."""

@@ -178,7 +178,7 @@ def test_a_maskable_vin_never_collides(tmp_path):
     assert evaluate(save_agent(model, tmp_path), episodes=50).collision == 0
     pretrain(model, 200)
     model.save(tmp_path / "model")
-    assert evaluate(MaskablePPO.load(tmp_path / "model"), episodes=50).success > 0.95
+    assert evaluate(MaskablePPO.load(tmp_path / "model"), size=8, episodes=50).success > 0.95
 
 
 def test_masks_can_be_sampled_from():

@@ -29,8 +29,18 @@ class Script:
             [E],
             {"success": 1, "shortest": 1, "excess_length": 0, "episode_return": 0.98, "regret": 0},
         ),
-        ([NE, SE], {"success": 1, "shortest": 0, "excess_length": 2**0.5 - 1}),
-        ([W], {"success": 0, "collision": 1, "timeout": 0, "excess_length": None, "regret": 1.99}),
+        ([NE, SE], {"success": 1, "shortest": 0, "excess_length": 2**0.5 - 1, "spl": 2**-0.5}),
+        (
+            [W],
+            {
+                "success": 0,
+                "collision": 1,
+                "timeout": 0,
+                "excess_length": None,
+                "regret": 1.99,
+                "spl": 0,
+            },
+        ),
         ([E, W], {"collision": 0, "timeout": 1, "episode_return": -0.1, "optimal_return": 0.98}),
     ],
 )
@@ -47,14 +57,19 @@ def test_the_optimum_is_a_crash_where_no_walk_pays():
 
 
 def test_a_sampling_agent_scores_the_same_twice():
-    policy = PPO(VINPolicy, make(size=6)).policy
-    assert evaluate(policy, deterministic=False) == evaluate(policy, deterministic=False)
+    model = PPO(VINPolicy, make(size=6))
+    assert evaluate(model, deterministic=False) == evaluate(model, deterministic=False)
 
 
 def test_intervals():
     rate, mean = Estimate.rate(np.ones(100, bool)), Estimate.mean(np.array([1.0, 2, 3]))
     assert (rate, rate.low, rate.high) == pytest.approx((1, 0.963, 1), abs=1e-3)
     assert (mean, mean.high) == pytest.approx((2, 2 + 4.303 / 3**0.5), abs=1e-3)
+
+
+def test_intervals_stay_inside_what_is_possible():
+    spl, saved = (Estimate.of(name, np.array([0.6, 1]), 2) for name in ("spl", "detours_saved"))
+    assert (spl.low, spl.high, saved.high) == (0, 1, 1) and saved.low < -1
 
 
 def test_it_plays_the_envs_own_test_episodes():

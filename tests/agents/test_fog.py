@@ -6,11 +6,14 @@ from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
 
 from agents import RecurrentPolicy, VINPolicy, evaluate, expert_demonstrations, load_agent, pretrain
+from agents.imitation.foresight import ForesightObjective
 from agents.imitation.teachers import ExpertTeacher
+from agents.imitation.trainer import Trainer
 from agents.planners import PLANNERS
 from gridnav_env.dynamics.observations import take_apart
 from gridnav_env.settings import Settings
 from gridnav_env.solvers.replanner import replan
+from tests.agents.test_evaluation import Script
 from tests.worlds import make, observations
 from train.pictures import episode_frames
 
@@ -32,6 +35,49 @@ def test_the_replanner_arrives_and_is_reported_beside_the_agent(hide_goal):
     assert scores.success == scores.replanner_success == 1 and scores.detours_saved == 0
     assert scores.excess_length == pytest.approx(scores.replanner_excess_length)
     assert scores.excess_length > 0.2 and "replanner excess" in str(scores)
+
+
+def test_detours_saved_by_hand():
+    """The way east is a dead end, out of sight. The replanner walks 15 steps, for a shortest 9."""
+    rows = ["S...#G", ".####.", "......"]
+    world = {"map": rows, "view_radius": 1, "moves": 4, "max_steps": 39}
+    south, east, north = 2, 1, 0
+    knowing = evaluate(Script(*[south] * 2, *[east] * 5, *[north] * 2), **world)
+    assert knowing.replanner_excess_length == pytest.approx(15 / 9 - 1)
+    assert (knowing.detours_saved, knowing.spl) == (1, 1)
+    assert (knowing.teacher_return, knowing.optimal_return) == pytest.approx((0.85, 0.91))
+    assert "knows the whole map" in str(knowing) and "successes only" in str(knowing)
+    assert evaluate(Script(north), **world).detours_saved == pytest.approx((15 - 39) / (15 - 9))
+
+
+class Stumbling:
+    def __init__(self, agent, share):
+        self.agent, self.share, self.rng = agent, share, np.random.default_rng(0)
+
+    def predict(self, observation, **_):
+        actions, count = self.agent.predict(observation)[0], len(observation)
+        stumbles = self.rng.random(count) < self.share
+        return np.where(stumbles, self.rng.integers(8, size=count), actions), None
+
+
+def test_random_moves_lower_every_score():
+    agent, world = load_agent("converged-fog"), {"view_radius": 4, "layout": "rooms", "size": 21}
+    found = [evaluate(Stumbling(agent, share), episodes=100, **world) for share in (0, 0.03, 0.3)]
+    for name in ("success", "episode_return", "spl", "detours_saved"):
+        best, middle, worst = (getattr(scores, name) for scores in found)
+        assert best > middle > worst
+
+
+def test_the_fog_loss_teaches_what_unseen_cells_hide():
+    """In a maze, a way through unseen cells is longer than it looks."""
+    settings, model = Settings(size=11, layout="maze", view_radius=2), load_agent("converged-fog")
+    planner = model.policy.network.planner
+    planner.context_net.forget()
+    objective = ForesightObjective(planner, settings, seed=0)
+    list(Trainer(planner, [(list(planner.context_net.parameters()), 1.0)], objective, 0.004, 40))
+    known, _ = take_apart(observations(8, size=11, layout="maze", view_radius=2), 0)
+    factors = planner.context_net.log_factors(planner.on_device(known)).mean(dim=1)
+    assert factors[known[:, -1] != 0].mean() > 0.2 and not factors[known[:, -1] == 0].any()
 
 
 def test_the_shipped_agent_lifts_the_fog():

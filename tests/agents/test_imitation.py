@@ -106,7 +106,7 @@ def test_a_vin_learns_long_routes_and_keeps_its_k(tmp_path):
     model = PPO(VINPolicy, make(layout="maze", size=15, moves=4), seed=0)
     pretrain(model, 1500)
     model.save(tmp_path / "model")
-    assert evaluate(PPO.load(tmp_path / "model"), episodes=200).success > 0.98
+    assert evaluate(PPO.load(tmp_path / "model", model.env), episodes=200).success > 0.98
 
 
 def test_the_loss_ignores_an_offset_in_the_logits():

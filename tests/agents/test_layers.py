@@ -105,6 +105,17 @@ def test_second_derivatives(case):
     torch.testing.assert_close(curvature(kernel), curvature(definition), rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_forward_mode_agrees_with_reverse_mode(case):
+    kernel, _, (weights, *rest) = case((2, 5, 6))
+    tangent, (gradient,) = (
+        torch.randn_like(weights),
+        torch.autograd.grad(kernel(weights, *rest).sum(), weights),
+    )
+    _, slope = torch.func.jvp(lambda one: kernel(one, *rest).sum(), (weights,), (tangent,))
+    assert slope.item() == pytest.approx((gradient * tangent).sum().item(), rel=1e-3) and slope != 0
+
+
 @pytest.mark.parametrize("case", CASES[:2])
 def test_threads_change_no_bit(case):
     before, results = torch.get_num_threads(), []

@@ -50,7 +50,8 @@ def test_the_kernel_equals_its_definition(monkeypatch, discount, most_visits):
     outcomes = np.array(sorted([*ways[1:], (0, 0, 0, 0, 0)]))
     chances = rng.dirichlet([1, 1, 1, 0.2], (20, 6))[..., :3].reshape(20, -1)
     rewards = rng.uniform(-0.2, -0.1, (20, 2, 3)) + (1 - chances.reshape(20, 2, 3, 3).sum(-1))
-    dynamics = expectation.Dynamics(outcomes, chances, rewards, discount, -2.0, 0.1)
+    failures = (1 - chances.reshape(20, 2, 3, 3).sum(-1)) / 2
+    dynamics = expectation.Dynamics(outcomes, chances, rewards, failures, discount, -2.0, 0.1)
     kinds = rng.integers(20, size=(3, 6, 9), dtype=np.int32)
     plain = expectation.definition(dynamics, torch.from_numpy(kinds))
     np.testing.assert_allclose(expectation.expected_values(dynamics, kinds), plain, atol=1e-3)
@@ -137,7 +138,7 @@ def test_what_it_learned_under_slip_gives_routes_on_a_sure_floor(world):
 def test_the_worth_of_walking_in_circles_is_not_waited_for():
     there_and_back = np.array([(0, 0, 0, 0, 1), (0, 1, 0, 0, -1)])
     dynamics = expectation.Dynamics(
-        there_and_back, np.ones((1, 2)), np.zeros((1, 1, 2)), 1 - 1e-9, -1.0, 0.0
+        there_and_back, np.ones((1, 2)), *np.zeros((2, 1, 1, 2)), 1 - 1e-9, -1.0, 0.0
     )
     values = expectation.expected_values(dynamics, np.zeros((1, 1, 2), np.int32))[..., -1]
     assert ((values > -1) & (values < -0.99)).all()
@@ -148,6 +149,57 @@ def test_it_takes_shortest_paths_on_maps_of_any_size(model):
     large = evaluate(model, layout="maze", size=127, episodes=10)
     assert large.success == large.shortest == 1
     assert plan_route(ROOM, (0, 0), (2, 4), model).length == pytest.approx(2 + 8**0.5)
+
+
+class Corridor(gym.Env):
+    """An exit worth 0.8, a goal worth 1 and a pit worth -1, at 0.1 a step."""
+
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, *lines, rows=1):
+        self.lines, self.rows = lines, rows
+        self.observation_space = gym.spaces.MultiBinary((5, rows, len(lines[0])))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.line = self.np_random.choice(self.lines)
+        self.at = self.line.index("S")
+        return self.observe(), {}
+
+    def step(self, action):
+        self.at = np.clip(self.at + 2 * action - 1, 0, len(self.line) - 1)
+        prize = {"E": 0.8, "G": 1, "P": -1}.get(self.line[self.at], 0)
+        return self.observe(), prize - 0.1, prize != 0, False, {}
+
+    def observe(self):
+        planes = np.zeros(self.observation_space.shape, np.int8)
+        planes[0, 1:] = planes[2, 0, self.at] = 1
+        planes[[1, 3, 4], 0] = [[cell == mark for cell in self.line] for mark in "GEP"]
+        return planes
+
+
+def test_endings_are_chosen_by_their_returns_whatever_the_area():
+    lines = [f"{west}...S...{east}" for west in "EGP" for east in "EGP"]
+    model = learned(gym.wrappers.TimeLimit(Corridor(*lines), 30), 2000)
+    expected = {
+        "E.S.....G": 0.6,
+        "E.S..G": 0.7,
+        f"PS{'.' * 99}G": -9,
+        f"E{'.' * 50}S{'.' * 55}G": -4.3,
+    }
+    for line, total in expected.items():
+        for rows in (1, 40):
+            scores = evaluate(model, env=Corridor(line, rows=rows), episodes=1)
+            assert scores.episode_return == pytest.approx(total)
+
+
+@pytest.mark.parametrize("world", [{"slip": 0.1}, {"collision_reward": 0}, {"step_cost": 0}])
+def test_a_long_walk_is_no_reason_to_crash(world):
+    model = learned(GridNavVecEnv(16, size=10, **world), 20_000)
+    scores = evaluate(
+        model, size=(9, 900), density=0, start=(4, 4), goal=(4, 895), step_cost=None, episodes=5
+    )
+    assert scores.success == 1
 
 
 def test_it_believes_the_true_rules(model):

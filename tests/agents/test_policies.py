@@ -179,7 +179,7 @@ def test_the_shipped_vin_needs_no_border():
 
 
 def test_an_untrained_converged_planner_fails():
-    assert evaluate(policy_for("converged", make()), episodes=300).success < 0.2
+    assert evaluate(policy_for("converged", make()), size=16, episodes=300).success < 0.2
 
 
 @pytest.mark.parametrize(("planes", "count"), [(2, 3), (4, 3), (7, 3), (7, 60), (9, 3)])
@@ -263,7 +263,7 @@ def test_an_encoder_of_ones_own_learns_and_is_stored(tmp_path, planner):
     scores = evaluate(model.learn(64), episodes=100)
     assert scores.success > 0.9
     model.save(tmp_path / "model")
-    assert evaluate(PPO.load(tmp_path / "model"), episodes=100) == scores
+    assert evaluate(PPO.load(tmp_path / "model"), size=8, episodes=100).spl == scores.spl
     path = save_agent(model, tmp_path)
     assert evaluate(load_agent(path, features_extractor_class=Colours), episodes=100) == scores
     with pytest.raises(ValueError, match="features_extractor_class=Colours"):

@@ -8,16 +8,17 @@ import pytest
 import torch
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import DQN, PPO
-from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import SubprocVecEnv
+from stable_baselines3.common.vec_env import VecNormalize
 
 from agents import (
     Agent,
     Demonstrations,
+    GridNavVecEnv,
     QActorCritic,
     TabularQLearning,
     VINPolicy,
     evaluate,
+    export_onnx,
     load_agent,
     plan_route,
     pretrain,
@@ -56,10 +57,10 @@ def test_an_agent_comes_back_whole(tmp_path, planner, algo):
     assert agent.settings.to_json() == model.get_env().settings.to_json()
 
 
-def test_the_rules_survive_sb3s_own_save(tmp_path):
+def test_a_zip_becomes_an_agent_with_its_env(tmp_path):
     env, options = make(size=6, corner_cutting=True, slip=0.2), {"iterations": np.int64(5)}
     PPO(VINPolicy, env, policy_kwargs=options).save(tmp_path / "model")
-    agent = load_agent(save_agent(PPO.load(tmp_path / "model"), tmp_path))
+    agent = load_agent(save_agent(PPO.load(tmp_path / "model", env), tmp_path))
     assert agent.settings.to_json() == env.unwrapped.settings.to_json()
     with pytest.raises(ValueError, match=r"as in PPO\.load"):
         load_agent(tmp_path / "model.zip")
@@ -84,7 +85,7 @@ def test_a_full_disk_leaves_the_last_file_whole(tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match=r"No space.*a\.safetensors"):
         save_agent("converged", path)
     assert load_agent(path).policy.blueprint["planner"] == "vin"
     assert list(tmp_path.iterdir()) == [path]
@@ -186,31 +187,32 @@ def test_a_stored_bump_goes_with_its_rule():
     assert load_agent("vin").world(on_collision="stay").rules["collision_reward"] == 0
 
 
-@pytest.mark.parametrize("through", ["set_env", "load"])
-def test_a_zip_holds_the_rules_of_the_models_present_env(tmp_path, through):
-    first, slippery = make(size=8), make(size=8, slip=0.4)
-    model, bystander = PPO(VINPolicy, first), PPO(VINPolicy, first)
+def test_damaged_weights_are_refused(tmp_path):
+    path = save_agent("vin", tmp_path)
+    content = path.read_bytes()
+    path.write_bytes(content[:-1000] + bytes(1000))
+    with pytest.raises(ValueError, match=r"agent\.safetensors: it is damaged"):
+        load_agent(path)
+
+
+def test_a_compiled_policy_is_saved(tmp_path):
+    model = PPO(VINPolicy, make(size=8))
     warm_start(model, "vin")
-    if through == "load":
-        model.save(tmp_path / "model")
-        model = PPO.load(tmp_path / "model", env=slippery)
-    else:
-        model.set_env(slippery)
-    model.save(tmp_path / "model")
-    PPO.load(tmp_path / "model").save(tmp_path / "again")
-    loaded = PPO.load(tmp_path / "again")
-    assert evaluate(loaded, episodes=200) == evaluate("vin", episodes=200, size=8, slip=0.4)
-    assert load_agent(save_agent(loaded, tmp_path)).settings.slip == 0.4
-    bystander.save(tmp_path / "model")
-    assert Agent.of(PPO.load(tmp_path / "model")).settings.slip == 0
+    model.policy.network.value_net = torch.compile(model.policy.network.value_net)
+    model.policy = torch.compile(model.policy)
+    assert evaluate(save_agent(model, tmp_path), episodes=20).shortest == 1
 
 
-def test_a_model_is_saved_after_its_workers_are_closed(tmp_path):
-    options = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
-    model = PPO(VINPolicy, make_vec_env("GridNav-v0", 1, env_kwargs={"slip": 0.1}, **options))
-    model.get_env().close()
-    model.save(tmp_path / "model")
-    assert Agent.of(PPO.load(tmp_path / "model")).settings.slip == 0.1
+def test_an_export_holds_the_normalisation_or_is_refused(tmp_path):
+    env = VecNormalize(GridNavVecEnv(8, size=6, observation="float"))
+    model = PPO(VINPolicy, env, n_steps=32, n_epochs=1, seed=0).learn(256)
+    export_onnx(model, tmp_path / "a.onnx")
+    seen = observations(20, size=6, observation="float")
+    (logits,) = onnxruntime.InferenceSession(tmp_path / "a.onnx").run(None, {"observations": seen})
+    theirs = model.policy.network(env.normalize_obs(seen))[0].detach()
+    np.testing.assert_allclose(logits, theirs, rtol=1e-3, atol=1e-3)
+    with pytest.raises(ValueError, match="would leave out VecNormalize"):
+        export_onnx(save_agent(model, tmp_path), tmp_path / "b.onnx")
 
 
 def test_an_agent_opens_under_any_name_and_spares_a_zip(tmp_path):

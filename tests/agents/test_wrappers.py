@@ -1,21 +1,38 @@
-"""A wrapper that changes the game is gone through or refused; any other is harmless."""
+"""A wrapper that is not known only to watch is played through or refused, and never tried out."""
+
+import copy
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import wrappers
-from stable_baselines3 import PPO
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.wrappers import ActionMasker
+from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
     SubprocVecEnv,
+    VecCheckNan,
     VecEnvWrapper,
+    VecFrameStack,
     VecMonitor,
     VecNormalize,
 )
 
-from agents import GridNavVecEnv, VINPolicy, evaluate, load_agent, pretrain, save_agent, warm_start
+from agents import (
+    GridNavVecEnv,
+    MaskableVINPolicy,
+    VINPolicy,
+    VINQPolicy,
+    evaluate,
+    load_agent,
+    pretrain,
+    save_agent,
+    warm_start,
+)
 from gridnav_env.tabular import TabularStates
 from tests.agents.test_evaluation import Script
 from tests.worlds import ROOM, make
@@ -81,7 +98,9 @@ def taught(env):
     [
         (lambda: Reverse(make()), "Reverse"),
         (lambda: Monitor(Blind(make())), "Blind"),
-        (lambda: Counter(Bonus(make())), "Bonus"),
+        (lambda: Counter(Bonus(make())), "Counter, Bonus"),
+        (lambda: ActionMasker(make(), lambda _: np.arange(8) < 2), "ActionMasker"),
+        (lambda: type("Monitor", (gym.Wrapper,), {})(make()), "Monitor"),
         (lambda: wrappers.TransformReward(make(), abs), "TransformReward"),
         (lambda: wrappers.StickyAction(make(), 0.01), "StickyAction"),
         (lambda: DummyVecEnv([make, lambda: Reverse(make())]), "Reverse"),
@@ -91,8 +110,7 @@ def taught(env):
 )
 def test_a_changed_game_is_refused_with_the_cure(tmp_path, build, name):
     model = taught(build())
-    model.save(tmp_path / "model")
-    for agent in (model, PPO.load(tmp_path / "model"), save_agent(model, tmp_path)):
+    for agent in (model, save_agent(model, tmp_path)):
         for use in (evaluate, episode_frames):
             with pytest.raises(ValueError, match=rf"through {name}; .*evaluate\(agent, env=env\)"):
                 use(agent)
@@ -106,9 +124,7 @@ def test_a_changed_game_is_refused_with_the_cure(tmp_path, build, name):
     "build",
     [
         lambda: Monitor(wrappers.RecordEpisodeStatistics(make())),
-        lambda: Counter(make()),
-        lambda: as_floats(make()),
-        lambda: VecMonitor(VecNormalize(VecScale(GridNavVecEnv(2), 1), norm_obs=False)),
+        lambda: VecMonitor(VecNormalize(GridNavVecEnv(2), norm_obs=False)),
         lambda: in_workers(wrappers.RecordEpisodeStatistics),
     ],
 )
@@ -117,7 +133,6 @@ def test_harmless_wrappers_go_on_working(build):
     model = taught(env)
     assert evaluate(model, episodes=50) == evaluate("vin", episodes=50)
     assert pretrain(model, 2).steps == 2
-    assert not isinstance(env, Counter) or env.steps == 0
     env.close()
 
 
@@ -159,6 +174,55 @@ def test_a_foreign_env_is_not_scored_on_gridnav():
 @pytest.mark.parametrize("wrapper", [Reverse, Bonus, Blind])
 def test_a_transition_table_never_ignores_a_wrapper(wrapper):
     task = {"map": ROOM, "goal": (2, 4)}
-    assert TabularStates(Counter(make(**task))).P == TabularStates(make(**task)).P
+    assert TabularStates(Monitor(make(**task))).P == TabularStates(make(**task)).P
     with pytest.raises(ValueError, match=wrapper.__name__):
         _ = TabularStates(wrapper(make(**task))).P
+
+
+def test_an_action_mask_is_played_through():
+    masked = ActionMasker(make(split="test"), lambda _: np.arange(8) % 2 == 0)
+    model = MaskablePPO(MaskableVINPolicy, make())
+    warm_start(model, "vin")
+    assert evaluate(model, episodes=100).shortest == 1
+    assert evaluate(model, env=masked, episodes=100).shortest < 0.3
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: VecNormalize(GridNavVecEnv(2, split="test"), norm_obs=False),
+        lambda: wrappers.NormalizeReward(make(split="test")),
+        lambda: DummyVecEnv([lambda: wrappers.NormalizeReward(make(split="test"))] * 2),
+    ],
+)
+def test_returns_are_not_normalised_and_statistics_stand_still(build):
+    PPO(VINPolicy, env := build(), n_steps=64, n_epochs=1).learn(1)
+    wrapper = env.envs[0] if isinstance(env, DummyVecEnv) else env
+    moments = wrapper.ret_rms if isinstance(env, VecNormalize) else wrapper.return_rms
+    before, switches = copy.deepcopy(vars(moments)), copy.copy(vars(wrapper))
+    assert evaluate("vin", env=env, episodes=40).episode_return == pytest.approx(0.92, abs=0.02)
+    assert vars(moments) == before
+    assert all(vars(wrapper)[name] is one for name, one in switches.items() if one is True)
+
+
+@pytest.mark.parametrize("order", ["last", "first"])
+@pytest.mark.parametrize(
+    ("build", "inner"),
+    [
+        (partial(PPO, VINPolicy), VecCheckNan),
+        (partial(PPO, VINPolicy), VecNormalize),
+        (partial(DQN, VINQPolicy, buffer_size=9), VecCheckNan),
+    ],
+)
+def test_a_frame_stack_is_not_taken_for_a_map(build, inner, order):
+    frames = inner(GridNavVecEnv(2, size=6, observation="float"))
+    with pytest.raises(ValueError, match="remove any frame stack"):
+        build(VecFrameStack(frames, 2, order), seed=0).learn(300)
+
+
+def test_planes_that_come_last_are_told_of_the_transpose():
+    space = gym.spaces.MultiBinary((16, 16, 3))
+    env = wrappers.TransformObservation(make(), lambda seen: np.moveaxis(seen, 0, -1), space)
+    for use in (PPO(VINPolicy, env).learn, lambda _: evaluate("vin", env=env)):
+        with pytest.raises(ValueError, match="transpose"):
+            use(1)

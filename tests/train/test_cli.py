@@ -160,6 +160,29 @@ def test_grey_is_no_way_through_unless_it_is_said_to_be(gridnav, name):
     assert json.loads(gridnav(*question, "--unknown", "free")[1])["length"] == 4
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "plan a.txt --keepout k.png --out k.png",
+        "plan a.txt --keepout k.yaml --out link.png",
+        "plan a.txt --zones k.png --out k.png",
+        "plan a.txt --agent k.png --out k.png",
+        "plan costs.yaml --save-costs costs.yaml",
+        "plan a.txt --keepout costs.pgm --save-costs costs.yaml",
+        "render vin --map a.txt --terrain 2 --zones k.png --out k.png",
+        "render vin --map . --out k.png",
+    ],
+)
+def test_no_command_writes_over_its_input(gridnav, tmp_path, command):
+    write(tmp_path / "a.txt", TEXT), write(tmp_path / "k.yaml", YAML.replace("room.png", "k.png"))
+    Image.new("L", (5, 4), 255).save("k.png"), (tmp_path / "link.png").symlink_to("k.png")
+    assert gridnav("plan", "a.txt", "--save-costs", "costs.yaml")[0] == 0
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    code, _, err = gridnav(*command.split())
+    assert code == 2 and "; choose another --" in err
+    assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
 def test_plan_picks_the_agent_for_its_rules(gridnav, tmp_path):
     write(tmp_path / "a.txt", "...\nS#G")
     for flags, length in (([], 4), (["--corner-cutting"], 8**0.5), (["--moves", 4], 4)):

@@ -56,6 +56,22 @@ def test_a_comparison_survives_a_failure_and_resumes(gridnav, tmp_path):
     assert stamps == {path: path.stat().st_mtime_ns for path in (folder / "rows").iterdir()}
 
 
+def test_a_table_shows_few_seeds_and_only_possible_intervals(gridnav, tmp_path, monkeypatch):
+    def run(jobs, _):
+        for job, share in zip(jobs, (0.64, 0.94), strict=False):
+            row = {"variant": "a", "x": None, "success": share, "excess_length": share}
+            yield job, {"rows": [row]}
+        if len(jobs) > 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("train.experiments.comparison.run_locally", run)
+    write(tmp_path / "a.toml", "metrics = ['success', 'excess_length']\n[variants.a]")
+    assert "stopped; to go on, give the same command again" in gridnav("compare", "a.toml")[2]
+    out = gridnav("compare", "a.toml", "--seeds", 2)[1]
+    assert "| a | 79.00 (0.00 to 100.00; 2 seeds: 64.00, 94.00) |" in out
+    assert "excess length (successes only), %" in out and "(0.00 to 269.59;" in out
+
+
 @pytest.mark.parametrize("name", NAMED)
 def test_named_experiments_load(tmp_path, name):
     for size in (8, 16, 28):

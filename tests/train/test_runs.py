@@ -1,5 +1,6 @@
 import csv
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -98,6 +99,13 @@ def test_a_killed_run_goes_on(tmp_path, gridnav):
         and "success" in out
         and Checkpoint.load(tmp_path / "run").notes["phase"] == "done"
     )
+
+
+def test_a_stopped_run_says_how_to_go_on(gridnav, monkeypatch):
+    stop_at_save(monkeypatch, 2)
+    code, _, err = gridnav("train", "--imitation-steps", 20, "--steps", 64, "--out", "my run")
+    advice = err.splitlines()[-1].removeprefix("gridnav: stopped; to go on: gridnav ")
+    assert code == 130 and gridnav(*shlex.split(advice))[0] == 0
 
 
 def test_no_run_overwrites_or_shares_a_folder(tmp_path):

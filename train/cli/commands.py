@@ -1,8 +1,11 @@
 """What each command does with its flags. Each imports only what it needs, to start sooner."""
 
+import contextlib
 import dataclasses
 import json
+import shlex
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,20 +24,14 @@ def _take(flags: Flags, *names: str) -> Flags:
 
 
 def _take_map(flags: Flags) -> Any:
-    """Reads the map, if there is one, and refuses to write ``--out`` over it."""
+    """Reads the map, if there is one."""
     legend = _take(flags, "walls", "unknown")
     if "map" not in flags:
         for name in legend:
             raise ValueError(f"--{name} says how to read a map's file; give --map too")
         return None
     path = Path(flags.pop("map")).expanduser()
-    if path.is_dir():
-        return read_collection(path, **legend)
-    grid = read_map(path, **legend)
-    out = Path(flags.get("out", "")).expanduser()
-    if out.exists() and any(source and out.samefile(source) for source in (path, grid.image)):
-        raise FileExistsError(f"{out} is the map itself; choose another --out")
-    return grid
+    return (read_collection if path.is_dir() else read_map)(path, **legend)
 
 
 def _take_env(flags: Flags) -> Flags:
@@ -54,6 +51,17 @@ def _new_file(name: str) -> Path:
     if (path := Path(name).expanduser()).exists():
         raise FileExistsError(f"{path} exists; remove it, or choose another name")
     return path
+
+
+@contextlib.contextmanager
+def _if_stopped(advice: str, begun: Path) -> Iterator[None]:
+    """Adds advice to Ctrl-C or a failed write, once the work has left a file to go on from."""
+    try:
+        yield
+    except (KeyboardInterrupt, OSError) as stop:
+        if begun.expanduser().exists() and not isinstance(stop, FileExistsError):
+            stop.add_note(advice)
+        raise
 
 
 def _train(flags: Flags) -> int:
@@ -85,7 +93,10 @@ def _run(flags: Flags) -> int:
         config = RunConfig.inheriting(**flags, env=env, options=options)
     run, name = Run(config, progress=True), "-".join(filter(None, (config.planner, config.algo)))
     folder = Path(out).expanduser() if out else new_folder(_RUNS, name)
-    result = run.execute(folder, resume)
+    with _if_stopped(
+        f"to go on: gridnav train --resume --out {shlex.quote(str(folder))}", folder / RUN_FILE
+    ):
+        result = run.execute(folder, resume)
     if result.split != "test":
         print(f"This map has no test goal in reach, so these scores are on {result.split} tasks.")
     print(result.scores)
@@ -240,7 +251,7 @@ def _dataset(flags: Flags) -> int:
 
 
 def _compare(flags: Flags) -> int:
-    from train.experiments.comparison import compare
+    from train.experiments.comparison import ROWS, compare
     from train.experiments.files import load_experiment
 
     source, data = (
@@ -249,7 +260,10 @@ def _compare(flags: Flags) -> int:
     )
     experiment = load_experiment(source, flags.get("seeds"), data)
     folder = flags.get("out", _RUNS / Path(source).stem)
-    result = compare(experiment, folder, **_take(flags, "workers", "scheduler"), progress=True)
+    with _if_stopped(
+        "to go on, give the same command again: finished runs are kept", Path(folder, ROWS)
+    ):
+        result = compare(experiment, folder, **_take(flags, "workers", "scheduler"), progress=True)
     print(result.table, end="")
     for failure in result.failures:
         _say(f"gridnav: failed: {failure}")

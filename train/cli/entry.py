@@ -21,6 +21,10 @@ def _terminate(*_: Any) -> None:
     raise _Terminated
 
 
+def _report(message: str, cause: BaseException) -> None:
+    print("; ".join([f"gridnav: {message}", *getattr(cause, "__notes__", ())]), file=sys.stderr)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exits with 0, with 1 if there is no route or a run failed, or with 2 on bad input."""
     flags = parse(sys.argv[1:] if arguments is None else arguments)
@@ -35,7 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGTERM, _terminate)
     try:
         from train.cli.commands import COMMANDS
+        from train.cli.overwriting import refuse_to_overwrite_inputs
 
+        refuse_to_overwrite_inputs(flags)
         return COMMANDS[flags.pop("command")](flags)
     except BrokenPipeError:  # The reader, such as head, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -45,8 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             message = f"{error.filename}: {error.strerror}"
         else:
             message = " ".join(str(error).splitlines()) or "out of memory; use a smaller map"
-        print("; ".join([f"gridnav: {message}", *getattr(error, "__notes__", ())]), file=sys.stderr)
+        _report(message, error)
         return 1 if isinstance(error, FloatingPointError) else 2
     except KeyboardInterrupt as stop:
-        print("gridnav: stopped", file=sys.stderr)
+        _report("stopped", stop)
         return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)

@@ -1,6 +1,7 @@
 """``gridnav compare``: saved rows, then statistics over seeds, then a table and plots."""
 
 import contextlib
+import math
 import os
 import re
 from collections import Counter
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.evaluation.scores import Estimate
+from agents.evaluation.scores import OF_SUCCESSES, POSSIBLE, Estimate
 from agents.progress import progress_bar
 from agents.storage.files import write_atomically
 from gridnav_env import checks
@@ -19,9 +20,15 @@ from train.experiments.jobs import run_locally, run_on_cluster
 from train.folder import claim, read_json, write_csv, write_json
 
 FORMAT = 1
-_ROWS = "rows"
-_SHARES = "success", "shortest", "held_out_error", "seen_success"
-_PERCENT = *_SHARES, "gap_closed", "excess_length", "replanner_excess_length", "detours_saved"
+ROWS = "rows"
+_POSSIBLE = POSSIBLE | {
+    **dict.fromkeys(("held_out_error", "seen_success"), (0, 1)),
+    "gap_closed": (-math.inf, 1),
+    "seconds": (0, math.inf),
+}
+_AMOUNTS = "expected_return", "regret", "seconds"
+"""All other metrics are given in %."""
+_FEW_SEEDS = 5
 _CURVES = {"training_return": "return in training", "expected_return": "return in validation"}
 Row = dict[str, Any]
 
@@ -65,10 +72,10 @@ def compare(
     folder, failures = Path(folder).expanduser(), list[_Failure]()
 
     def saved(job: Job) -> Path:
-        return folder / _ROWS / f"{job.key}.json"
+        return folder / ROWS / f"{job.key}.json"
 
-    with claim(folder, _ROWS, resume=True):
-        (folder / _ROWS).mkdir(exist_ok=True)
+    with claim(folder, ROWS, resume=True):
+        (folder / ROWS).mkdir(exist_ok=True)
         if waiting := [job for job in experiment.jobs if not saved(job).exists()]:
             outcomes = (
                 run_on_cluster(waiting, scheduler) if scheduler else run_locally(waiting, workers)
@@ -94,21 +101,27 @@ def _hashable(x: Any) -> Any:
     return str(x) if isinstance(x, list | dict) else x
 
 
-def _grouped(rows: list[Row], metric: str) -> dict[str, dict[Any, np.ndarray]]:
+def _grouped(rows: list[Row], metric: str) -> plots.Series:
     """A metric over seeds, for each variant and x."""
     groups: dict[str, dict[Any, list[float]]] = {}
     for row in rows:
         if row.get(metric) is not None:
             x = _hashable(row["x"])
-            scale = 100 if metric in _PERCENT else 1
-            groups.setdefault(row["variant"], {}).setdefault(x, []).append(scale * row[metric])
+            groups.setdefault(row["variant"], {}).setdefault(x, []).append(row[metric])
+    scale = 1 if metric in _AMOUNTS else 100
+    least, most = np.multiply(scale, _POSSIBLE.get(metric, (-math.inf, math.inf)))
+
+    def over_seeds(values: list[float]) -> plots.Seeds:
+        scaled = np.multiply(scale, values)
+        return plots.Seeds(scaled, Estimate.mean(scaled).within(least, most))
+
     return {
-        name: {x: np.array(one) for x, one in points.items()} for name, points in groups.items()
+        name: {x: over_seeds(one) for x, one in points.items()} for name, points in groups.items()
     }
 
 
 def _curves(experiment: Experiment, jobs: list[Job], records: list[Row]) -> plots.Curves:
-    """For each kind of return and each variant, its mean over seeds at each review."""
+    """For each kind of return and each variant, the seeds' values at each review."""
     runs: dict[str, list[list[Row]]] = {}
     for job, record in zip(jobs, records, strict=True):
         one_value = experiment.x and len(job.tests) == 1
@@ -121,8 +134,8 @@ def _curves(experiment: Experiment, jobs: list[Job], records: list[Row]) -> plot
             for reviews in zip(*seeds, strict=False):
                 if all(row.get(column) is not None for row in reviews):
                     step = float(np.mean([row["step"] for row in reviews]))
-                    mean = Estimate.mean(np.array([row[column] for row in reviews]))
-                    curves.setdefault(label, {}).setdefault(name, {})[step] = mean
+                    values = np.array([row[column] for row in reviews])
+                    curves.setdefault(label, {}).setdefault(name, {})[step] = values
     return curves
 
 
@@ -131,32 +144,25 @@ def _literal(text: Any) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", " ".join(str(text).split()))
 
 
-def _cell(values: np.ndarray | None, failed: int, digits: int) -> str:
-    parts = [] if values is None else [_spread(values, digits)]
+def _cell(seeds: plots.Seeds | None, failed: int, digits: int) -> str:
+    parts = [] if seeds is None else [_spread(*seeds, f"z.{digits}f")]
     return "; ".join([*parts, f"**{failed} failed**"] if failed else parts)
 
 
-def _spread(values: np.ndarray, digits: int) -> str:
-    mean = Estimate.mean(values)
+def _spread(values: np.ndarray, mean: Estimate, form: str) -> str:
     if len(values) == 1:
-        return f"{mean:z.{digits}f} (1 seed)"
-    spread = f"{values.min():z.{digits}f} to {values.max():z.{digits}f}, {len(values)} seeds"
-    return f"{mean:z.{digits}f} ± {mean.high - mean:.{digits}f} ({spread})"
-
-
-def _plotted(values: np.ndarray, metric: str) -> Estimate:
-    """A mean whose interval stops at 0 and 100, if it is a share of tasks or actions."""
-    mean = Estimate.mean(values)
-    if metric not in _SHARES:
-        return mean
-    return Estimate(mean, *np.clip([mean.low, mean.high], 0, 100))
+        return f"{mean:{form}} (1 seed)"
+    each = ", ".join(format(value, form) for value in values)
+    if len(values) > _FEW_SEEDS:
+        each = f"{values.min():{form}} to {values.max():{form}}"
+    return f"{mean:{form}} ({mean.low:{form}} to {mean.high:{form}}; {len(values)} seeds: {each})"
 
 
 def _report(experiment: Experiment, rows: list[Row], failures: list[_Failure], folder: Path) -> str:
     lines = [
         f"# {_literal(experiment.title)}",
         "",
-        "Mean ± 95% interval over seeds (least to most).",
+        f"The mean over seeds (its 95% interval; each seed, or past {_FEW_SEEDS} their range).",
     ]
     failed = Counter((job.variant, _hashable(x)) for job, _ in failures for x, _ in job.tests)
     names = list({job.variant: None for job in experiment.jobs})
@@ -164,8 +170,9 @@ def _report(experiment: Experiment, rows: list[Row], failures: list[_Failure], f
     for metric in [*experiment.metrics, "seconds"]:
         if not (groups := _grouped(rows, metric)):
             continue
-        label = metric.replace("_", " ") + (", %" if metric in _PERCENT else "")
-        digits = 0 if metric == "seconds" else 2 if metric in _PERCENT else 3
+        label = metric.replace("_", " ") + " (successes only)" * (metric in OF_SUCCESSES)
+        label += "" if metric in _AMOUNTS else ", %"
+        digits = 0 if metric == "seconds" else 3 if metric in _AMOUNTS else 2
         heads = [label if x is None else _literal(f"{experiment.x} = {x}") for x in xs]
         lines += ["", f"## {label}", "", f"| | {' | '.join(heads)} |"]
         lines.append("| --- " * (len(xs) + 1) + "|")
@@ -173,12 +180,8 @@ def _report(experiment: Experiment, rows: list[Row], failures: list[_Failure], f
             cells = [_cell(groups.get(name, {}).get(x), failed[name, x], digits) for x in xs]
             lines.append(f"| {_literal(name)} | {' | '.join(cells)} |")
         if metric != "seconds":
-            means = {
-                name: {x: _plotted(one, metric) for x, one in points.items()}
-                for name, points in groups.items()
-            }
             title = experiment.title + (f" (without {len(failures)} failed)" if failures else "")
-            plots.comparison(means, title, experiment.x, label, folder / f"{metric}.png")
+            plots.comparison(groups, title, experiment.x, label, folder / f"{metric}.png")
     if failures:
         lines += ["", "## Failed runs", "", "They are no part of the means above.", ""]
         lines += [f"- {_literal(failure.describe(experiment.x))}" for failure in failures]

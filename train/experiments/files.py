@@ -22,6 +22,7 @@ from train.models import build_model
 METRICS: tuple[str, ...] = (
     "success",
     "shortest",
+    "spl",
     "expected_return",
     "regret",
     "gap_closed",
