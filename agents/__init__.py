@@ -9,9 +9,9 @@ from agents.algorithms import (
     TabularQLearning,
     TabularSARSA,
 )
+from agents.costs.learning import learn_costs
 from agents.evaluation.protocol import evaluate
 from agents.imitation.demonstrations import Demonstrations
-from agents.imitation.picture_costs import learn_costs
 from agents.imitation.pretraining import pretrain, warm_start
 from agents.imitation.recording import expert_demonstrations
 from agents.navigation.navigator import Navigator, plan_route

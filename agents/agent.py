@@ -6,7 +6,8 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 
-from agents.policies.base import Abilities, GridPolicy, Insight, MoveCosts, notes_on
+from agents.costs.base import MoveCosts
+from agents.policies.base import Abilities, GridPolicy, Insight, notes_on
 from agents.training_env import TrainingEnv, describe, settings_like
 from agents.world_model.beliefs import Belief
 from gridnav_env.maps import GridMap, as_map
@@ -68,10 +69,6 @@ class Agent:
 
     def require_world(self, user: str, is_told: bool = False) -> None:
         """Refuses a use on GridNav itself that would mislead, unless a world ``is_told``."""
-        if self.abilities.reads_pictures:
-            raise ValueError(
-                f"costs from pictures have no episodes to {user}; use plan or plan_route"
-            )
         self.origin.require_plain(
             user, "play it through such an env, with evaluate(agent, env=env)"
         )
@@ -100,12 +97,12 @@ class Agent:
         return self.policy.inspect(observation) if self._is_ours else None
 
     def read_map(self, source: Any) -> GridMap:
-        """A user's map, as it sees it."""
-        return self.policy.read_map(source) if self._is_ours else as_map(source)
+        """A user's map. It sees only the walls."""
+        return as_map(source)
 
     def move_costs(self, planes: np.ndarray, grid: GridMap) -> MoveCosts | None:
         """The costs that it plans by on a map, if it has such."""
-        return self.policy.move_costs(planes, grid) if self._is_ours else None
+        return self.policy.move_costs(planes) if self._is_ours else None
 
     def beliefs(self) -> list[Belief] | None:
         """What it has learned that each action does, if it learns that."""

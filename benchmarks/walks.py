@@ -13,9 +13,9 @@ import numpy as np
 
 from agents import Navigator
 from agents.agent import Agent
-from agents.imitation.picture_costs import fit_costs
-from agents.imitation.routes import route_distance
-from agents.imitation.surveys import Recording, clean, evenly, read_folder
+from agents.costs.learning import fit_costs
+from agents.costs.route_loss import route_distance
+from agents.costs.tracks import Recording, clean, evenly, read_folder
 
 FOLDS = 5
 

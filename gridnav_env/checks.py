@@ -16,6 +16,8 @@ MAX_BATCH_CELLS = 2**28
 MAX_FILE_BYTES = 2**29
 MAX_TERRAINS = 5
 MAX_VIEW_RADIUS = 256
+_WHOLE, _REAL = int | Integral, int | float | Real
+"""Python's own types come first, since they are far quicker to recognise."""
 
 
 def one_of(name: str, value: Any, allowed: Collection[Any]) -> Any:
@@ -28,14 +30,14 @@ def one_of(name: str, value: Any, allowed: Collection[Any]) -> Any:
 
 def whole(name: str, value: Any, low: int, high: float = math.inf) -> int:
     """Returns ``value`` as an int from ``low`` to ``high``."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+    if isinstance(value, bool) or not isinstance(value, _WHOLE) or not low <= int(value) <= high:
         raise ValueError(f"{name} must be a whole number {_span(low, high)}; got {value!r}")
     return int(value)
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """Returns ``value`` as a finite float from ``low`` to ``high``."""
-    real = isinstance(value, Real) and not isinstance(value, bool)
+    real = isinstance(value, _REAL) and not isinstance(value, bool)
     if not real or not max(low, -1e300) <= value <= min(high, 1e300):
         raise ValueError(f"{name} must be a number {_span(low, high)}; got {value!r}")
     return float(value)

@@ -32,12 +32,8 @@ class _Cache(FunctionCache):
         module = Path(inspect.getfile(function)).stem
         name = re.sub("[<>]", "", f"{module}.{function.__qualname__}")
         self._outdated = re.compile(f"{re.escape(name)}_(?!{stamp})[0-9a-f]{{8}}-")
-        self._own = f"{name}_{stamp}-*"
         function.__qualname__ += f"_{stamp}"
         super().__init__(function)
-
-    def is_empty(self) -> bool:
-        return not any(Path(self.cache_path).glob(self._own))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
@@ -68,11 +64,6 @@ def kernel(function: Kernel, calls: Sequence[Kernel] = (), **options: Any) -> Ke
     with contextlib.suppress(RuntimeError):  # Raised if no cache folder is writable.
         compiled._cache = _Cache(function, f"{stamp % 2**32:08x}")
     return compiled
-
-
-def awaits_caching(compiled: Any) -> bool:
-    """Whether a kernel has a place on disk, and nothing in it yet."""
-    return isinstance(compiled._cache, _Cache) and compiled._cache.is_empty()
 
 
 def lean(function: Kernel) -> Kernel:

@@ -16,6 +16,8 @@ from gridnav_env.options import NAMES, Options
 from gridnav_env.randomness import Record
 
 _GENERATOR = ("size", "layout", "density")
+_BATCH_CELLS = 2**18
+"""A batch of more cells no longer fits the processor's cache."""
 
 
 class Settings(Options):
@@ -160,6 +162,14 @@ class Settings(Options):
         return self.view_radius is not None
 
     @property
+    def is_static(self) -> bool:
+        """Whether the map that the agent knows stays the same throughout an episode.
+
+        Only then does one plan, or one table of actions, serve for every step.
+        """
+        return not self.has_fog
+
+    @property
     def has_one_map(self) -> bool:
         """Whether every episode is on the same given map."""
         return self.map is not None and self.map.ndim == 2
@@ -198,6 +208,10 @@ class Settings(Options):
         """How many of these maps fit in a budget of cells, within bounds."""
         return min(max(cells // self.cells, least), most)
 
+    def batch_size(self, most: int = 1024) -> int:
+        """How many episodes to play side by side."""
+        return self.how_many(_BATCH_CELLS, most)
+
     @property
     def floor_plan(self) -> np.ndarray:
         """The walls of every episode: the given ones, or the border. Shape (H, W), bool."""
@@ -224,9 +238,10 @@ class Settings(Options):
         given = self.collision_reward
         rules["collision_reward"] = usual if given is None else given
         rules["terrain"][: len(self.terrain)] = self.terrain
-        # Under fog there is time to walk every cell twice, with its turns.
-        exploring = 2 * self.cells * (2 if motion.poses > 1 else 1) * self.has_fog
-        rules["max_steps"] = self.max_steps or exploring
+        # Only on a static map does the shortest path say how long a task takes. On any other there
+        # is time to walk every cell twice, with its turns.
+        exploring = 2 * self.cells * (2 if motion.poses > 1 else 1)
+        rules["max_steps"] = self.max_steps or (0 if self.is_static else exploring)
         return rules
 
 

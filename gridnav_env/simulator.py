@@ -15,6 +15,7 @@ from gridnav_env.grid import GOAL, Cell, locate
 from gridnav_env.randomness import scramble
 from gridnav_env.settings import Settings
 from gridnav_env.solvers.expert import shortest_all
+from gridnav_env.solvers.replanner import replan
 from gridnav_env.stepping import default_limit, follow, open_eyes, step_all, step_one
 from gridnav_env.tasks.source import TaskSource
 
@@ -181,6 +182,16 @@ class Simulator:
         if self._routes is not None:
             self._record()
 
+    def live(self) -> np.ndarray:
+        """The indices of the episodes that are not done."""
+        return np.flatnonzero(~self.episodes["done"])
+
+    def advance(self, live: np.ndarray, actions: Any) -> None:
+        """``step``, with actions for the ``live`` episodes alone."""
+        every = np.zeros(len(self.episodes), np.asarray(actions).dtype)  # So that 2.5 is refused.
+        every[live] = actions
+        self.step(every)
+
     def step_single(self, action: Any) -> tuple[np.ndarray, tuple[float, bool, bool, bool]]:
         """``step`` and ``observe`` for a batch of one.
 
@@ -205,6 +216,10 @@ class Simulator:
         observe_some(*self._world, self._hide_goal, which, observations)
         return observations.astype(self._dtype) if self._dtype else observations
 
+    def starts(self) -> np.ndarray:
+        """Whether each episode has yet to take its first step, (B,)."""
+        return self.episodes["steps"] == 0
+
     def true_maps(self) -> np.ndarray:
         """``maps``, once there are any."""
         self._require_start()
@@ -216,17 +231,23 @@ class Simulator:
         return take_apart(observations, self.settings.motion.pose_planes)[0]
 
     def follow(self, table: np.ndarray) -> np.ndarray:
-        """Steps every episode to its end, by an action for each state (B, O, H, W).
+        """Steps every episode to its end, by an action for each state (B, O, H, W) of a static map.
 
         Returns:
             The first episode's state at its start and after each step, (T + 1, 3).
         """
         self._require_start()
+        if not self.settings.is_static:
+            raise ValueError("no table of actions holds while the map changes; play step by step")
         shape = len(self.episodes), self.settings.motion.poses, *self.settings.size
         fits = table.shape == shape and table.dtype.kind in "iu"
         if not (fits and 0 <= table.min() <= table.max() < self._actions):
             raise ValueError(f"expected an action for each state, of shape {shape}")
         return follow(self._world, self._rules, np.ascontiguousarray(table, np.int8))
+
+    def replanner_actions(self, live: np.ndarray) -> np.ndarray:
+        """What the classical replanner does in some episodes, from what their agents know."""
+        return replan(self.known(live), self.episodes["state"][live], self._rules)
 
     def deal_levels(self, first: int) -> None:
         """From now on gives env i the listed map ``first`` + i, rather than one by chance."""

@@ -2,7 +2,7 @@
 
 import sys
 
-from train.cli import main
+from train.cli.entry import console_script
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(console_script())

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from agents import Demonstrations, load_agent
+from agents import Demonstrations
 from agents.planners import planner_options
+from agents.storage.agent_files import as_agent
 from gridnav_env import checks
 from gridnav_env.settings import Settings
 from gridnav_env.tabular import require_fixed_goal
@@ -127,7 +128,7 @@ class RunConfig:
         """As the constructor, but the initial agent and the demonstrations supply the defaults."""
         settings = Settings()
         if choices.get("initial"):
-            agent = load_agent(choices["initial"])
+            agent = as_agent(choices["initial"])
             settings, options = agent.plain_world("a run", split="train"), agent.policy.blueprint
             policy = type(agent.policy)
             fitting = (name for name, one in RECIPES.items() if issubclass(policy, one.policy))

@@ -16,7 +16,6 @@ from train.recipes import REACTIVE_DQN, RECIPES, Recipe, Situation
 
 _RANDOM_START = {"convex": True, "channels": 34, "reward_channels": 4, "hidden": 32}
 """With no hint about moves, spare channels make it likely that every shift is found."""
-_BATCH_CELLS = 2**18
 _NEAR, _TUNED_ROUTE = 16, 32
 
 
@@ -106,7 +105,7 @@ def _device(config: RunConfig) -> str:
 def build_model(config: RunConfig) -> BaseAlgorithm:
     """The run's SB3 model on its envs, untrained."""
     recipe, settings = recipe_for(config), training_settings(config)
-    envs = settings.how_many(_BATCH_CELLS, recipe.envs)
+    envs = settings.batch_size(recipe.envs)
     arguments = recipe.arguments(Situation(settings, envs, config.from_scratch, config.baseline))
     if recipe.horizon is not None:
         arguments["gamma"] = discount(recipe.horizon, settings)

@@ -17,9 +17,10 @@ from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
 from gridnav_env.solvers.expert import solve
 from gridnav_env.solvers.optimum import optimal_values
-from train.gif import encode_gif
-from train.panels import Insights, Marks, Panel, heat, side_by_side
-from train.pictures import encode_png, episode_frames, save_frames
+from train.drawing.episodes import episode_frames
+from train.drawing.files import encode_png, save_frames
+from train.drawing.gif import encode_gif
+from train.drawing.panels import Insights, Marks, Panel, heat, side_by_side
 
 _MOST_FRAMES = 60
 

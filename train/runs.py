@@ -42,7 +42,7 @@ _SAVE_SECONDS = 20
 
 
 class Result(NamedTuple):
-    """A run's scores, its training time, and ``pretrain``'s held-out error.
+    """A run's scores, its training time, and what ``pretrain`` reported.
 
     ``split`` is where the scores come from: ``"test"``, unless the map has no goal to spare for it.
     """
@@ -52,6 +52,7 @@ class Result(NamedTuple):
     held_out_error: float | None
     split: str
     following: Following | None = None
+    objective: str | None = None
 
 
 def train(
@@ -137,7 +138,12 @@ class Run:
         notes = self.notes
         following = Following(*notes["following"]) if notes.get("following") else None
         result = Result(
-            scores, notes["seconds"], notes.get("held_out_error"), sample["split"], following
+            scores,
+            notes["seconds"],
+            notes.get("held_out_error"),
+            sample["split"],
+            following,
+            notes.get("objective"),
         )
         facts = {name: getattr(result, name) for name in Result._fields[1:]}
         facts["following"] = following and following._asdict() | {"learned": following.learned}
@@ -152,7 +158,8 @@ class Run:
             for loss in trainer:
                 losses.append(loss)
                 self._advance(trainer.step, trainer.progress, losses)
-        _, self.notes["held_out_error"], self.notes["following"] = self.pretraining.finish()
+        report = self.pretraining.finish()
+        self.notes |= {name: getattr(report, name) for name in report._fields[1:]}
         finished = self.config.algo == "none" or (
             self.pretraining.needs_no_fine_tuning and not self.config.steps
         )
@@ -202,7 +209,7 @@ class Run:
         notes, scores = (
             self.notes,
             evaluate(
-                self.agent, **self._sample("validation", 50 if self.settings.has_fog else 300)
+                self.agent, **self._sample("validation", 300 if self.settings.is_static else 50)
             ),
         )
         row = {name: notes[name] for name in ("phase", "step")} | {"seconds": self._seconds()}
@@ -288,13 +295,14 @@ class Run:
             raise diverged from error
 
     def _draw(self, agent: Agent) -> None:
-        from train import pictures, plots
+        from train.drawing import episodes, plots
+        from train.drawing.files import save_frames
 
         plots.learning_curve(
             self.notes["metrics"], self.folder / "curve.png", self.settings.has_fog
         )
-        if (rules := pictures.beliefs_picture(agent)) is not None:
-            pictures.save_frames([rules], self.folder / "beliefs.png")
+        if (rules := episodes.beliefs_picture(agent)) is not None:
+            save_frames([rules], self.folder / "beliefs.png")
         if self.recipe.tabular:
-            frames = pictures.episode_frames(agent, last_only=True)
-            pictures.save_frames(frames, self.folder / "table.png")
+            frames = episodes.episode_frames(agent, last_only=True)
+            save_frames(frames, self.folder / "table.png")

@@ -28,7 +28,6 @@ _DRAWING = {
     "levels",
     "zones",
 }
-_BATCH_CELLS = 2**18
 
 
 class Provenance(NamedTuple):
@@ -51,7 +50,7 @@ def drawn_tasks(agent: Agent, settings: Settings, count: int, seed: int) -> Task
     """Task i is that of ``reset(seed=seed + i)``."""
 
     def batches() -> Iterator[Simulator]:
-        size, simulator = settings.how_many(_BATCH_CELLS, 1024), None
+        size, simulator = settings.batch_size(), None
         for first in range(0, count, size):
             if simulator is None or count - first < size:
                 simulator = Simulator(settings, min(size, count - first))
@@ -147,7 +146,7 @@ def given_tasks(
         )
 
     def batches() -> Iterator[Simulator]:
-        size = settings.how_many(_BATCH_CELLS, 1024)
+        size = settings.batch_size()
         for first in range(0, len(maps), size):
             part = Tasks(maps[first : first + size], starts[first : first + size])
             simulator = Simulator(settings, len(part.maps), part)
@@ -181,7 +180,7 @@ def filed_tasks(
         for _, same_size in itertools.groupby(tasks, lambda task: task.walls.shape):
             group = list(same_size)
             settings = agent.world(**rules | changes, map=group[0].walls)
-            size = settings.how_many(_BATCH_CELLS, 1024)
+            size = settings.batch_size()
             for first in range(0, len(group), size):
                 walls, starts, goals, _, limits = zip(*group[first : first + size], strict=True)
                 maps = compose(np.array(walls), np.array(goals), len(settings.terrain))

@@ -16,9 +16,9 @@ from agents.evaluation.references import (
     exact_returns,
     outcomes,
     replanner_outcomes,
-    survey,
+    task_facts,
 )
-from agents.evaluation.rollouts import play
+from agents.evaluation.rollouts import play_out
 from agents.evaluation.scores import Scores
 from agents.evaluation.summary import summarise
 from agents.progress import progress_bar
@@ -101,8 +101,8 @@ def _play_tasks(
     agent: Agent, chosen: TaskSet, deterministic: bool
 ) -> Generator[Columns, None, None]:
     for simulator in chosen.batches:
-        tasks = survey(simulator, agent.origin.time_limit)
+        tasks = task_facts(simulator, agent.origin.time_limit)
         simulator.episodes["limit"] = tasks["limit"]
         tasks |= replanner_outcomes(simulator, tasks["limit"])
-        table = play(agent, simulator, deterministic).table
+        table = play_out(agent, simulator, deterministic).table
         yield tasks | outcomes(simulator) | exact_returns(simulator, tasks, table)

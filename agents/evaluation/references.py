@@ -6,10 +6,10 @@ import hashlib
 import numpy as np
 
 from gridnav_env.dynamics.rules import quitting_return, route_return
+from gridnav_env.playing import finish
 from gridnav_env.simulator import Simulator
 from gridnav_env.solvers.expert import shortest_all, solve
 from gridnav_env.solvers.optimum import optimal_values, policy_values
-from gridnav_env.solvers.replanner import replan
 from gridnav_env.stepping import default_limit
 
 Columns = dict[str, np.ndarray]
@@ -19,7 +19,7 @@ _EXACT_WORK = 2**24
 """The most states × steps of one task for which value iteration is run."""
 
 
-def survey(simulator: Simulator, time_limit: int | None) -> Columns:
+def task_facts(simulator: Simulator, time_limit: int | None) -> Columns:
     """Each task's identity, its shortest path's length and steps, and its time limit."""
     settings, episodes = simulator.settings, simulator.episodes
     best, steps = shortest_all(simulator.maps, settings.rules, episodes)
@@ -73,13 +73,10 @@ def outcomes(simulator: Simulator) -> Columns:
 
 
 def replanner_outcomes(simulator: Simulator, limits: np.ndarray) -> Columns:
-    """Under fog, the replanner's ``outcomes`` on tasks that have just begun."""
-    if not simulator.settings.has_fog:
+    """Where the map is not static, the replanner's ``outcomes`` on tasks that have just begun."""
+    if simulator.settings.is_static:
         return {}
     twin = copy.deepcopy(simulator, {id(simulator.settings): simulator.settings})
-    episodes, actions = twin.episodes, np.zeros(len(twin.episodes), int)
-    episodes["limit"] = limits
-    while len(live := np.flatnonzero(~episodes["done"])):
-        actions[live] = replan(twin.known(live), episodes["state"][live], twin.settings.rules)
-        twin.step(actions)
+    twin.episodes["limit"] = limits
+    finish(twin, twin.replanner_actions)
     return {f"replanner_{name}": column for name, column in outcomes(twin).items()}

@@ -1,12 +1,13 @@
 """Playing an agent through given tasks, with every move checked by the simulator."""
 
 import inspect
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from agents.agent import Agent
 from gridnav_env.grid import Cell
+from gridnav_env.playing import play
 from gridnav_env.simulator import Simulator
 
 
@@ -27,27 +28,33 @@ class Played(NamedTuple):
         return list(zip(*self.trail[:, 1:].T.tolist(), strict=True))
 
 
-def play(agent: Agent, simulator: Simulator, deterministic: bool = True) -> Played:
+class AgentActor:
+    """An agent as an ``Actor``. Its game has ``observe``, ``starts`` and ``action_masks`` too.
+
+    Attributes:
+        memory: The agent's recurrent state, if it has one.
+    """
+
+    def __init__(self, agent: Agent, game: Any, deterministic: bool = True) -> None:
+        self._agent, self._game, self._deterministic = agent, game, deterministic
+        self._takes_masks = "action_masks" in inspect.signature(agent.policy.predict).parameters
+        self.memory: Any = None
+
+    def __call__(self, live: np.ndarray) -> Any:
+        game, starts = self._game, self._game.starts()
+        # A recurrent state must keep its whole batch.
+        asked = live if self.memory is None else np.arange(len(starts))
+        masks = {"action_masks": game.action_masks()[asked]} if self._takes_masks else {}
+        arguments = game.observe(asked), self.memory, starts[asked], self._deterministic
+        actions, self.memory = self._agent.predict(*arguments, **masks)
+        return actions if len(asked) == len(live) else actions[live]
+
+
+def play_out(agent: Agent, simulator: Simulator, deterministic: bool = True) -> Played:
     """Steps until every episode is done."""
-    if deterministic and agent.abilities.knows_every_state and not simulator.settings.has_fog:
+    if deterministic and agent.abilities.knows_every_state and simulator.settings.is_static:
         table = agent.policy.greedy_actions(simulator.observe())
         return Played(simulator.follow(table), table)
-
-    episodes, memory, masked = simulator.episodes, None, takes_masks(agent)
-    actions, trail = np.zeros(len(episodes), int), [episodes["state"][0].copy()]
-    while not episodes["done"].all():
-        if memory is None:  # A recurrent state must keep its whole batch.
-            asked = np.flatnonzero(~episodes["done"])
-        observations, starts = simulator.observe(asked), episodes["steps"][asked] == 0
-        masks = {"action_masks": simulator.action_masks()[asked]} if masked else {}
-        chosen, memory = agent.predict(observations, memory, starts, deterministic, **masks)
-        actions = actions.astype(np.result_type(actions, chosen))  # So that 2.5 is refused.
-        actions[asked] = chosen
-        simulator.step(actions)
-        trail.append(episodes["state"][0].copy())
-    return Played(np.array(trail[: episodes[0]["steps"] + 1]), None)
-
-
-def takes_masks(agent: Agent) -> bool:
-    """Whether its ``predict`` is like MaskablePPO's."""
-    return "action_masks" in inspect.signature(agent.policy.predict).parameters
+    first, act = simulator.episodes["state"][0], AgentActor(agent, simulator, deterministic)
+    trail = [first.copy() for live, _ in play(simulator, act) if live[0] == 0]
+    return Played(np.array([*trail, first]), None)

@@ -105,7 +105,8 @@ class Scores:
         scored: What those were, in words.
         unseen: Whether they lie outside what the agent trained on.
         skipped: The lines of a task file that could not be played.
-        success: The share that reached the goal.
+        success: The share that reached the goal. In an env that has no ``is_success``, the share
+            that terminated with a positive reward.
         collision: The share with a collision.
         timeout: The share that ran out of steps.
         shortest: The share that reached the goal by a shortest path, without a collision.
@@ -131,10 +132,10 @@ class Scores:
     scored: str
     unseen: bool | None
     skipped: int
+    success: Estimate
     timeout: Estimate
     episode_return: Estimate
     expected_return: Estimate
-    success: Estimate | None = None
     collision: Estimate | None = None
     shortest: Estimate | None = None
     spl: Estimate | None = None

@@ -21,6 +21,10 @@ def summarise(raw: Columns, provenance: Provenance) -> Scores:
     repeats = tasks is not None and tasks == len(set(zip(raw["task"], raw["total"], strict=True)))
     evidence = tasks if repeats and tasks else episodes
 
+    if "best" not in raw and not raw["told"].any():
+        raw = raw | {"success": raw["rewarded"]}
+        words = f"{provenance.description}, where success is an ending with a positive reward"
+        provenance = provenance._replace(description=words)
     measures = _of_any_env(raw)
     measures |= _of_lengths(raw) if "best" in raw else {}
     measures |= _of_the_replanner(raw) if "replanner_success" in raw else {}
@@ -35,12 +39,11 @@ def summarise(raw: Columns, provenance: Provenance) -> Scores:
 def _of_any_env(raw: Columns) -> Measures:
     expected = raw.get("expected", raw["total"])
     measures = {
+        "success": raw["success"],
         "timeout": raw["truncated"],
         "episode_return": raw["total"],
         "expected_return": expected,
     }
-    if "best" in raw or (raw["told"].any() and not np.isnan(raw["success"]).any()):
-        measures["success"] = raw["success"] == 1
     if "optimal" in raw:
         measures |= {"teacher_return": raw["teacher"], "optimal_return": raw["optimal"]}
         measures["regret"] = raw["optimal"] - expected

@@ -8,14 +8,14 @@ from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 from agents.imitation.teachers import Explorer
 from agents.layers.advantages import advantages
 from agents.layers.distance import cost_table, distances, onward
-from agents.planners.context import Search
+from agents.planners.context import HiddenGoal
 from agents.planners.converged import Converged
 from gridnav_env.dynamics.rules import open_moves_everywhere
 from gridnav_env.grid import GOAL, WALLS
 from gridnav_env.settings import Settings
 from gridnav_env.solvers.expert import solve
 
-_BATCH_CELLS = 2**14
+_CELLS_A_STEP = 2**14
 _SHUT = 1e6
 _TEMPERATURE = 0.5
 _SURE_WALL = 3.0
@@ -35,7 +35,7 @@ class ForesightObjective:
     def __init__(self, planner: Converged, settings: Settings, seed: int) -> None:
         assert planner.context_net is not None
         self._planner, self._context, self._settings = planner, planner.context_net, settings
-        self._explorer = Explorer(settings, settings.how_many(_BATCH_CELLS, 64), seed + 1)
+        self._explorer = Explorer(settings, settings.how_many(_CELLS_A_STEP, 64), seed + 1)
 
     def __call__(self, step: int, progress: float) -> Tensor:
         loss = self._wall_loss if self._settings.hide_goal else self._distance_loss
@@ -48,7 +48,7 @@ class ForesightObjective:
         that are all but sure to be walls.
         """
         planner = self._planner
-        assert isinstance(self._context, Search)
+        assert isinstance(self._context, HiddenGoal)
         odds = self._context.wall_odds(planner.on_device(known))
         logits = odds.movedim(1, -1)[planner.on_device(known[:, -1] != 0)] + _SURE_WALL
         walls = planner.floats(truth[:, WALLS][known[:, -1] != 0])[:, None].expand_as(logits)
@@ -56,7 +56,7 @@ class ForesightObjective:
 
     def _distance_loss(self, known: np.ndarray, truth: np.ndarray) -> Tensor:
         """The regret of the planner's choice on the true map, and the error of its distances."""
-        planner, rules, motion = self._planner, self._settings.rules, self._settings.motion
+        planner, rules, moves = self._planner, self._settings.rules, self._settings.motion.table
         true_distance = solve(truth, rules).distance
         seen = (known[:, None, -1] == 0) & (known[:, None, WALLS] == 0)
         states = planner.on_device(
@@ -68,10 +68,10 @@ class ForesightObjective:
         steps = planner.floats(self._settings.lengths) * self._context.factors(maps)
         stopping = torch.where(maps[:, GOAL] > 0, 0.0, _SHUT)
         table, kinds = cost_table(torch.where(allowed, steps, _SHUT), stopping)
-        plans = advantages(table, kinds, distances(table, kinds), states)
+        plans = advantages(table, kinds, distances(table, kinds, moves), states, moves)
 
         here = planner.floats(true_distance)
-        ahead = onward(here, motion, np.inf).flatten(0, 3)[states]
+        ahead = onward(here, moves, np.inf).flatten(0, 3)[states]
         here, lengths = here.flatten()[states], planner.floats(self._settings.lengths)
         regret = (ahead + lengths - here[:, None]).clamp(max=2 * lengths.max())
         expected_regret = (
@@ -79,6 +79,3 @@ class ForesightObjective:
         )
         scale = here.mean()
         return expected_regret + smooth_l1_loss(plans[:, -1] / scale, here / scale)
-
-    def finish(self) -> None:
-        """There is nothing held out to judge it on."""

@@ -1,5 +1,6 @@
 """Readying a planner that has learned something for reinforcement learning."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +11,29 @@ from agents.imitation.teachers import ExpertTeacher
 from agents.planners import Planner
 from agents.planners.base import ImitationConfig
 from agents.policies.planning import PlanningPolicy
+from gridnav_env.playing import play
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
 
-_CELLS, _ROUNDS, _LONGEST_EPISODE = 2**18, 3, 500
+
+class _Trust(NamedTuple):
+    """How far a policy is held to its teacher.
+
+    Attributes:
+        doubt: The share of its moves on which it should leave the teacher.
+        epsilon: The optimiser's epsilon, for a policy that makes no mistakes.
+    """
+
+    doubt: float
+    epsilon: float
+
+
+_RIGHT_TEACHER, _WRONG_TEACHER = _Trust(doubt=0.001, epsilon=3.0), _Trust(doubt=0.1, epsilon=0.1)
+_ROUNDS, _LONGEST_EPISODE = 3, 500
+"""Of the episodes that the critic is fitted to."""
+_PLANS_AN_EPISODE = 32
+"""Roughly, where the map is not static and each step needs a new one."""
 _SAMPLE = ImitationConfig(steps=1, rate=0, maps=64, states=64)
-_DOUBT = {True: 0.001, False: 0.1}
-"""How often the policy should leave the teacher, by whether the teacher is right."""
-_FIRMEST_EPSILON = {True: 3.0, False: 0.1}
-"""The optimiser's epsilon for a policy that makes no mistakes, by the same."""
 _MISTAKES = 0.02, 0.2
 """The shares of mistakes up to which a policy is held fully, and from which it is not held."""
 
@@ -36,18 +51,18 @@ def hand_over(model: Any, settings: Settings, seed: int, sharpness_is_fit: bool 
     policy.eval()
     planner = policy.network.planner
     planner.anchor()
-    batch = ExpertTeacher(
-        settings, _SAMPLE._replace(maps=8) if settings.has_fog else _SAMPLE, seed
-    )(0, 1.0)
+    trust = _RIGHT_TEACHER if right else _WRONG_TEACHER
+    sample = _SAMPLE if settings.is_static else _SAMPLE._replace(maps=8)
+    batch = ExpertTeacher(settings, sample, seed)(step=0, progress=1.0)
     with torch.no_grad():
         logits = planner.logits(planner.on_arrays(batch.maps, batch.states))
     wrong = planner.on_device(~batch.right)
     if policy.samples and not (right and sharpness_is_fit):
-        _set_doubt(planner, logits, wrong, _DOUBT[right], 0 if sharpness_is_fit else 8)
+        _set_doubt(planner, logits, wrong, trust.doubt, 0 if sharpness_is_fit else 8)
     warm_critic(policy, settings, model.gamma, seed)
     policy.sync_target()
     mistakes = wrong.gather(1, logits.argmax(dim=1, keepdim=True)).float().mean().item()
-    _steady(policy, mistakes, _FIRMEST_EPSILON[right])
+    _steady(policy, mistakes, trust.epsilon)
 
 
 @torch.no_grad()
@@ -87,8 +102,8 @@ class _Experience(NamedTuple):
 def warm_critic(policy: PlanningPolicy, settings: Settings, gamma: float, seed: int) -> None:
     """Fits the critic to the returns of the policy's own episodes, on the training split."""
     rng, network = np.random.default_rng(seed), policy.network
-    cells = _CELLS // (32 if settings.has_fog else 1)  # Under fog each step needs a new plan.
-    simulator = Simulator(settings.replace(split="train"), settings.how_many(cells, 1024))
+    count = max(1, settings.batch_size() // (1 if settings.is_static else _PLANS_AN_EPISODE))
+    simulator = Simulator(settings.replace(split="train"), count)
     simulator.seed(int(rng.integers(2**63)))
     steps = [step for _ in range(_ROUNDS) for step in _play(policy, simulator, gamma, rng)]
     plans, inputs, actions, returns = (torch.cat(parts) for parts in zip(*steps, strict=True))
@@ -112,22 +127,22 @@ def _play(
 ) -> list[_Experience]:
     """One episode in each env, step by step from the last."""
     simulator.reset()
-    network, episodes = policy.network, simulator.episodes
-    planner, actions = network.planner, np.zeros(len(episodes), int)
-    steps: list[tuple] = []
-    while len(live := np.flatnonzero(~episodes["done"])) and len(steps) < _LONGEST_EPISODE:
-        plans, inputs = network.plan(simulator.observe(live))
-        logits = planner.logits(plans).numpy(force=True)
+    network, planner, totals = policy.network, policy.network.planner, simulator.episodes["total"]
+    seen: list[tuple[Tensor, Tensor]] = []
+
+    def act(live: np.ndarray) -> np.ndarray:
+        seen.append(network.plan(simulator.observe(live)))
+        logits = planner.logits(seen[-1][0]).numpy(force=True)
         noise = rng.gumbel(size=logits.shape)
-        if not steps and (network.each_action or not policy.samples):
-            actions[live] = noise.argmax(axis=1)  # A critic of Q must see every action.
-        else:
-            actions[live] = (logits + noise * policy.samples).argmax(axis=1)
-        simulator.step(actions)
-        steps.append((live, plans, inputs, actions[live], episodes["reward"][live]))
-    to_go, experience = np.zeros(len(episodes)), []
-    for live, plans, inputs, taken, rewards in reversed(steps):
-        to_go[live] = rewards + gamma * to_go[live]
+        if len(seen) == 1 and (network.each_action or not policy.samples):
+            return noise.argmax(axis=1)  # A critic of Q must see every action.
+        return (logits + noise * policy.samples).argmax(axis=1)
+
+    moves = itertools.islice(play(simulator, act), _LONGEST_EPISODE)
+    steps = [(live, taken, totals.copy()) for live, taken in moves]
+    to_go, later, experience = np.zeros(len(totals)), totals, []
+    for (live, taken, so_far), (plans, inputs) in zip(steps[::-1], seen[::-1], strict=True):
+        to_go, later = later - so_far + gamma * to_go, so_far
         returns = planner.floats(to_go[live])
         experience.append(_Experience(plans, inputs, planner.on_device(taken), returns))
     return experience

@@ -1,18 +1,27 @@
-"""What imitation minimises, for each kind of thing that a policy can learn from."""
+"""What imitation minimises, and the choice of it."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from agents.imitation.demonstrations import Demonstrations
 from agents.imitation.foresight import ForesightObjective
-from agents.imitation.taste import Following, TasteObjective, shows_taste
+from agents.imitation.taste import TasteObjective, shows_taste
 from agents.imitation.teachers import ExpertTeacher, RecordedTeacher, SequenceTeacher
-from agents.planners.base import ImitationConfig
+from agents.planners.base import Batch, ImitationConfig, Planner
 from gridnav_env.settings import Settings
+
+_SEQUENCES = ImitationConfig(steps=2000, rate=0.006)
+_CONTEXT_NAMES = {
+    "taste": "the demonstrator's taste, since the routes take detours",
+    "fog": "what unseen cells cost",
+    "search": "which unseen cells are walls",
+}
 
 
 def imitation_loss(logits: Tensor, right: Tensor) -> Tensor:
@@ -23,110 +32,116 @@ def imitation_loss(logits: Tensor, right: Tensor) -> Tensor:
     return -log_probs.masked_fill(~right.T, -math.inf).logsumexp(dim=0).mean()
 
 
-class StateObjective:
-    """Teaches a planner the teacher's actions in many states of each map, and any context.
+Loss = Callable[[int, float], Tensor]
+"""From a step's number and the progress, which runs from 0 to 1."""
+
+
+class Objective(NamedTuple):
+    """What one pretraining minimises.
 
     Attributes:
-        student: The policy.
-        groups: Its parameters that are trained, as ``Trainer`` takes them.
+        name: In words, for the report.
+        loss: Of a step.
+        groups: The parameters that are trained, as ``Trainer`` takes them.
         config: How, by default.
         is_complete: Whether the env's rewards have nothing to add.
+        recorded: Any demonstrations, some of which may be held out to judge it on.
+        taste: The part of the loss that learns a taste, if there is one.
     """
 
-    def __init__(
-        self, model: Any, settings: Settings, data: Demonstrations | None, epochs: int, seed: int
-    ) -> None:
-        self.student, self._planner = model.policy, model.policy.network.planner
-        self.config: ImitationConfig = self._planner.imitation
-        self.groups = [(self._planner.parameters_to_fine_tune(), 1.0)]
-        self._recorded = (
-            None if data is None else RecordedTeacher(data, settings, self.config, seed)
-        )
-        self._context = self._choose_context(settings, data, seed)
-        # A demonstrator with a taste shuns moves that are open, so the expert shows what blocks.
-        # It does so with the goal in view, if the search for that is the context's business.
-        taught = settings if self._context is None else settings.replace(hide_goal=False)
-        self._teacher: Any = ExpertTeacher(taught, self.config, seed)
-        if self._context is not None:
-            context_net = self._planner.context_net
-            self.groups.append(
-                (list(context_net.parameters()), self._context.rate / self.config.rate)
-            )
-        elif self._recorded is not None:
-            self._teacher = self._recorded
-            self.config = self.config._replace(steps=epochs * self._recorded.epoch_steps)
-        self.is_complete = self._context is not None and (
-            data is not None or settings.teacher_is_right
-        )
-
-    def _choose_context(self, settings: Settings, data: Demonstrations | None, seed: int) -> Any:
-        if not self._planner.learns_context:
-            return None
-        if settings.has_fog and data is not None:
-            raise ValueError(
-                "under fog the converged planner learns from the maps themselves; drop the "
-                "demonstrations, or use the vin planner"
-            )
-        if not settings.has_fog and (data is None or not shows_taste(data, settings)):
-            return None
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            unseen = "search" if settings.hide_goal else "fog"
-            self.student.set_options({"context": unseen if data is None else "taste"})
-        if data is None:
-            return ForesightObjective(self._planner, settings, seed)
-        return TasteObjective(self._planner, settings, data, seed)
-
-    def __call__(self, step: int, progress: float) -> Tensor:
-        batch, planner = self._teacher(step, progress), self._planner
-        plans, extra = planner.forward_with_loss(batch, progress)
-        loss = imitation_loss(planner.logits(plans), planner.on_device(batch.right)) + extra
-        return loss if self._context is None else loss + self._context(step, progress)
-
-    def finish(self) -> tuple[float | None, Following | None]:
-        """How it does on what was held out: its error, and how closely it follows any taste."""
-        following = None if self._context is None else self._context.finish()
-        return self.held_out_error(), following
-
-    @torch.no_grad()
-    def held_out_error(self) -> float | None:
-        """The share of held-out demonstrated actions that the planner does not pick."""
-        wrong = []
-        for batch in self._recorded.held_out_batches() if self._recorded else ():
-            picked = self._planner.on_arrays(batch.maps, batch.states)[:, :-1].argmax(dim=1)
-            wrong.append(picked.numpy(force=True) != batch.right.argmax(axis=1))
-        return float(np.concatenate(wrong).mean()) if wrong else None
+    name: str
+    loss: Loss
+    groups: list[tuple[list[nn.Parameter], float]]
+    config: ImitationConfig
+    is_complete: bool = False
+    recorded: RecordedTeacher | None = None
+    taste: TasteObjective | None = None
 
 
-class SequenceObjective:
-    """Teaches a policy with a memory along the expert's steps, and its critic too."""
-
-    config = ImitationConfig(steps=2000, rate=0.006)
-    is_complete = False
-
-    def __init__(
-        self, model: Any, settings: Settings, data: Demonstrations | None, epochs: int, seed: int
-    ) -> None:
+def choose_objective(
+    model: Any, settings: Settings, data: Demonstrations | None, epochs: int, seed: int
+) -> Objective:
+    """The one place that decides. A planner that is to learn a context is given the net for it."""
+    policy, teacher = model.policy, "the expert" if settings.is_static else "the replanner"
+    if policy.abilities.imitates == "sequences":
         if data is not None:
             raise ValueError(
                 "the recurrent agent learns from the expert only; drop the demonstrations"
             )
-        self.student, self.groups = model.policy, [(list(model.policy.parameters()), 1.0)]
-        self._teacher = SequenceTeacher(settings, self.config.maps, model.gamma, seed)
-
-    def __call__(self, step: int, progress: float) -> Tensor:
-        observations, right, returns, running = (
-            torch.as_tensor(part, device=self.student.device)
-            for part in self._teacher(step, progress)
+        loss = partial(
+            _sequence_loss, policy, SequenceTeacher(settings, _SEQUENCES.maps, model.gamma, seed)
         )
-        logits, values = self.student.evaluate_sequences(observations)
-        critic = (values[running.flatten()] - returns[running].float()).square().mean()
-        return imitation_loss(logits[running.flatten()], right[running]) + critic
+        return Objective(
+            f"{teacher}'s episodes", loss, [(list(policy.parameters()), 1.0)], _SEQUENCES
+        )
 
-    def finish(self) -> tuple[None, None]:
-        """The expert holds nothing out."""
-        return None, None
+    planner, config = policy.network.planner, policy.network.planner.imitation
+    groups = [(planner.parameters_to_fine_tune(), 1.0)]
+    recorded = None if data is None else RecordedTeacher(data, settings, config, seed)
+    context = _context_to_learn(settings, data) if planner.learns_context else None
+    if context is None and recorded is not None:
+        config = config._replace(steps=epochs * recorded.epoch_steps)
+        loss = partial(_move_loss, planner, recorded)
+        return Objective("the demonstrated moves", loss, groups, config, recorded=recorded)
+    if context is None:
+        loss = partial(_move_loss, planner, ExpertTeacher(settings, config, seed))
+        return Objective(f"{teacher}'s moves", loss, groups, config)
+
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        policy.set_options({"context": context})
+    taste = None if data is None else TasteObjective(planner, settings, data, seed)
+    extra = taste or ForesightObjective(planner, settings, seed)
+    # A demonstrator with a taste shuns moves that are open, so the expert shows what blocks. It
+    # does so with the goal in view, since any search for that is the context's business.
+    expert = ExpertTeacher(settings.replace(hide_goal=False), config, seed)
+    return Objective(
+        f"{teacher}'s moves, and {_CONTEXT_NAMES[context]}",
+        lambda *when: _move_loss(planner, expert, *when) + extra(*when),
+        [*groups, (list(planner.context_net.parameters()), extra.rate / config.rate)],
+        config,
+        is_complete=taste is not None or settings.teacher_is_right,
+        recorded=recorded,
+        taste=taste,
+    )
 
 
-OBJECTIVES: dict[str | None, Any] = {"states": StateObjective, "sequences": SequenceObjective}
-"""By a policy's ``abilities.imitates``."""
+def _context_to_learn(settings: Settings, data: Demonstrations | None) -> str | None:
+    """A key of ``CONTEXTS``."""
+    if not settings.has_fog:
+        return "taste" if data is not None and shows_taste(data, settings) else None
+    if data is not None:
+        raise ValueError(
+            "under fog the converged planner learns from the maps themselves; drop the "
+            "demonstrations, or use the vin planner"
+        )
+    return "search" if settings.hide_goal else "fog"
+
+
+def _move_loss(
+    planner: Planner, teacher: Callable[[int, float], Batch], step: int, progress: float
+) -> Tensor:
+    """On the teacher's actions in many states of each map."""
+    batch = teacher(step, progress)
+    plans, extra = planner.forward_with_loss(batch, progress)
+    return imitation_loss(planner.logits(plans), planner.on_device(batch.right)) + extra
+
+
+def _sequence_loss(policy: Any, teacher: SequenceTeacher, step: int, progress: float) -> Tensor:
+    """Along the teacher's steps, for a policy with a memory. It teaches the critic too."""
+    observations, right, returns, running = (
+        torch.as_tensor(part, device=policy.device) for part in teacher(step, progress)
+    )
+    logits, values = policy.evaluate_sequences(observations)
+    critic = (values[running.flatten()] - returns[running].float()).square().mean()
+    return imitation_loss(logits[running.flatten()], right[running]) + critic
+
+
+@torch.no_grad()
+def held_out_error(planner: Planner, recorded: RecordedTeacher) -> float | None:
+    """The share of held-out demonstrated actions that a planner does not pick."""
+    wrong = []
+    for batch in recorded.held_out_batches():
+        picked = planner.on_arrays(batch.maps, batch.states)[:, :-1].argmax(dim=1)
+        wrong.append(picked.numpy(force=True) != batch.right.argmax(axis=1))
+    return float(np.concatenate(wrong).mean()) if wrong else None

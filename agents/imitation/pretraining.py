@@ -10,12 +10,12 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from agents.agent import Agent
 from agents.imitation.demonstrations import Demonstrations
 from agents.imitation.handover import hand_over
-from agents.imitation.objectives import OBJECTIVES
+from agents.imitation.objectives import choose_objective, held_out_error
 from agents.imitation.taste import Following
 from agents.imitation.teachers import longest_route
-from agents.imitation.trainer import Trainer
 from agents.progress import progress_bar
 from agents.storage.agent_files import as_agent
+from agents.trainer import Trainer
 from gridnav_env import checks
 from gridnav_env.settings import Settings
 
@@ -29,11 +29,13 @@ class Report(NamedTuple):
         steps: The gradient steps taken.
         held_out_error: The share of held-out demonstrated actions that the policy does not pick.
         following: How closely it follows held-out routes, if it set out to learn a taste.
+        objective: What it set out to learn, in words.
     """
 
     steps: int
     held_out_error: float | None
     following: Following | None = None
+    objective: str = ""
 
 
 def pretrain(
@@ -131,12 +133,12 @@ class Pretraining:
             if "map" in (shown := data.env_arguments()):
                 student.policy.earlier_worlds += (Settings.of(**shown),)
         arguments = model, settings, data, checks.whole("epochs", epochs, 1), self._seed
-        self._objective = objective = OBJECTIVES[student.abilities.imitates](*arguments)
+        self._objective = objective = choose_objective(*arguments)
         rate = objective.config.rate if learning_rate is None else learning_rate
         self.trainer = Trainer(
-            objective.student,
+            model.policy,
             objective.groups,
-            objective,
+            objective.loss,
             checks.number("learning_rate", rate, 0),
             checks.whole("steps", objective.config.steps if steps is None else steps, 1),
             None if seconds is None else checks.number("seconds", seconds, 0.001),
@@ -153,10 +155,12 @@ class Pretraining:
         """Readies the model for ``learn``."""
         self._model.policy.zero_grad()
         self._model.policy.eval()
-        judged = self._objective.finish()
+        name, *_, recorded, taste = self._objective
+        following = taste.finish() if taste else None
+        error = held_out_error(self._model.policy.network.planner, recorded) if recorded else None
         if self._plans:
             hand_over(self._model, self._settings, self._seed)
-        return Report(self.trainer.step, *judged)
+        return Report(self.trainer.step, error, following, name)
 
 
 def _student(model: Any, user: str) -> Agent:

@@ -8,12 +8,13 @@ import numpy as np
 from agents.imitation.demonstrations import MAX_UNPACKED_BYTES, Demonstrations
 from agents.progress import progress_bar
 from gridnav_env import checks
+from gridnav_env.playing import play
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator, Tasks
 from gridnav_env.solvers.expert import solve
-from gridnav_env.solvers.replanner import replan
 
-_BATCH_CELLS = 2**20
+_CELLS_A_DRAW = 2**20
+"""Of all the episodes that are recorded side by side."""
 _HELD_OUT = 0.2
 
 
@@ -46,7 +47,7 @@ def expert_demonstrations(
     checks.whole("starts", starts, 1, 10**8 // (maps * sum(world.size)) + 1)
     kept = training_maps(maps, checks.number("held_out", held_out, 0, 1))
     rng = np.random.default_rng(checks.whole("seed", seed, 0))
-    size = world.how_many(_BATCH_CELLS // starts, 1024)
+    size = world.how_many(_CELLS_A_DRAW // starts, 1024)
     edges = sorted({*range(0, maps, size), kept, maps})
     parts = []
     for first, last in itertools.pairwise(
@@ -76,20 +77,28 @@ def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> tuple[n
         shuffled = [rng.permutation(np.flatnonzero(one)) for one in near]
         flat = np.concatenate([np.resize(one, starts) for one in shuffled])
         origins = np.stack(np.unravel_index(flat, near.shape[1:]), axis=1)
-    lengths, walks = [], []
-    for first in range(0, len(origins), checks.MAX_ENVS):
-        which = np.arange(first, min(len(origins), first + checks.MAX_ENVS))
+    walks = []
+    for which in np.split(
+        np.arange(len(origins)), range(checks.MAX_ENVS, len(origins), checks.MAX_ENVS)
+    ):
         tasks = Tasks(source.maps[which // starts], origins[which])
-        walker, record = Simulator(settings, len(which), tasks), []
-        episodes = walker.episodes
-        while not episodes["done"].all():
-            # Of equal actions it takes the first, so the same state always has the same label.
-            taken = optimal[which // starts, *episodes["state"].T].argmax(axis=1)
-            if settings.has_fog:
-                taken = replan(walker.known(), episodes["state"], settings.rules)
-            record.append(np.column_stack([episodes["state"], taken]))
-            walker.step(taken)
-        lengths.append(episodes["steps"])
-        walks.append(np.stack(record, axis=1)[np.arange(len(record)) < episodes["steps"][:, None]])
-    steps = np.concatenate(walks)
-    return np.concatenate(lengths), steps[:, :3], steps[:, 3]
+        walks.append(_walk(Simulator(settings, len(which), tasks), optimal, which // starts))
+    lengths, steps = (np.concatenate(part) for part in zip(*walks, strict=True))
+    return lengths, steps[:, :3], steps[:, 3]
+
+
+def _walk(
+    walker: Simulator, optimal: np.ndarray, maps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The episodes' lengths, and each step's state and action (T, 4), episode after episode."""
+    states = walker.episodes["state"]
+
+    def expert(live: np.ndarray) -> np.ndarray:
+        """Of equal actions it takes the first, so the same state always has the same label."""
+        return optimal[maps[live], *states[live].T].argmax(axis=1)
+
+    act = expert if walker.settings.is_static else walker.replanner_actions
+    steps = np.vstack(
+        [np.column_stack([live, states[live], taken]) for live, taken in play(walker, act)]
+    )
+    return walker.episodes["steps"], steps[steps[:, 0].argsort(kind="stable"), 1:]

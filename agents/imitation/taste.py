@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from agents.costs.route_loss import Routes, route_distance, route_loss
 from agents.imitation.demonstrations import Demonstrations
-from agents.imitation.routes import Routes, route_distance, route_loss
 from agents.planners.converged import Converged
 from agents.policies.cache import best_actions, plan_everywhere
 from gridnav_env.dynamics.rules import open_moves_everywhere
@@ -18,7 +18,7 @@ from gridnav_env.simulator import Simulator, Tasks
 from gridnav_env.solvers.expert import TIE, shortest_all
 
 _DETOURING_SHARE = 0.02
-_BATCH_CELLS, _SAMPLE = 32 * 24 * 24, 300
+_CELLS_A_STEP, _SAMPLE = 32 * 24 * 24, 300
 _MARGIN = 0.1
 """At first. It fades, since among equally good routes it would only distort the costs."""
 _WEIGHT_DECAY = 5e-5
@@ -79,7 +79,7 @@ class _Episodes:
             among & ~np.isnan(self.walked) & (self.starts[:, 1:] != goals).any(1)
         )
         chosen = chosen[:: len(chosen) // self.settings.how_many(2**22, _SAMPLE, least=4) + 1]
-        size = self.settings.how_many(_BATCH_CELLS * 2, 64)
+        size = self.settings.how_many(_CELLS_A_STEP * 2, 64)
         return [chosen[first : first + size] for first in range(0, len(chosen), size)]
 
     def simulator(self, chosen: np.ndarray) -> Simulator:
@@ -126,10 +126,10 @@ class TasteObjective:
         factors = self._context.factors(planner.on_device(maps), turns)
         costs = planner.floats(settings.lengths) * factors
         allowed = planner.on_device(open_moves_everywhere(maps, settings.rules))
-        return route_loss(torch.where(allowed, costs, math.inf), routes, margin)
+        return route_loss(torch.where(allowed, costs, math.inf), settings.motion, routes, margin)
 
     def __call__(self, step: int, progress: float) -> Tensor:
-        count = self._episodes.settings.how_many(_BATCH_CELLS, 64, least=2)
+        count = self._episodes.settings.how_many(_CELLS_A_STEP, 64, least=2)
         chosen = np.random.default_rng([self._seed, step]).choice(self._training, count)
         weights = (one for one in self._context.parameters() if one.ndim > 1)
         decay = _WEIGHT_DECAY * sum(one.square().sum() for one in weights)

@@ -1,5 +1,6 @@
 """Teachers, which give imitation its batches. The same step always gives the same batch."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,15 +9,17 @@ import numpy as np
 from agents.imitation.demonstrations import Demonstrations
 from agents.planners.base import Batch, ImitationConfig
 from gridnav_env.dynamics.rules import route_return
+from gridnav_env.playing import play
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
 from gridnav_env.solvers.expert import solve
-from gridnav_env.solvers.replanner import replan, solve_known
+from gridnav_env.solvers.replanner import solve_known
 
 _SMALL = 16
 _GROWTH = ((0.2, 8), (0.6, _SMALL))
 """Up to which share of the training the maps are cut down to which side."""
-_FULL_BATCH_CELLS = 32 * 32
+_LARGEST_AT_FULL_COUNT = 32 * 32
+"""Of larger maps, a batch has fewer in proportion."""
 _LEAST_EPOCH_STEPS = 40
 _SEQUENCE_STEPS = 8
 _REUSE = 8
@@ -55,15 +58,13 @@ class Explorer:
         simulator, wanted = self._simulator, _REUSE * self._maps
         simulator.seed(int(rng.integers(2**63)))
         simulator.reset()
-        episodes, kept = simulator.episodes, list[tuple[float, np.ndarray, int]]()
-        actions = np.zeros(len(episodes), int)
-        while len(live := np.flatnonzero(~episodes["done"])):
-            known = simulator.known(live)
+        kept: list[tuple[float, np.ndarray, int]] = []
+        for live, _ in play(simulator, simulator.replanner_actions):
             # The lowest lots are an even sample, without every moment being held.
-            kept += zip(rng.random(len(live)), map(np.copy, known), live, strict=True)
+            kept += zip(
+                rng.random(len(live)), map(np.copy, simulator.known(live)), live, strict=True
+            )
             kept = sorted(kept, key=lambda moment: moment[0])[:wanted]
-            actions[live] = replan(known, episodes["state"][live], simulator.settings.rules)
-            simulator.step(actions)
         return [(known, episode) for _, known, episode in kept]
 
 
@@ -96,19 +97,17 @@ class ExpertTeacher:
         if side is not None:
             size = side if self._config.vary else tuple(np.minimum(settings.size, side).tolist())
             settings = settings.replace(size=size, layout=layout, start=None, goal=None)
-        maps = np.ceil(self._config.maps * min(1, _FULL_BATCH_CELLS / settings.cells))
-        return (
-            Explorer(settings, int(maps), self._seed)
-            if settings.has_fog
-            else Simulator(settings, int(maps))
-        )
+        maps = np.ceil(self._config.maps * min(1, _LARGEST_AT_FULL_COUNT / settings.cells))
+        if settings.is_static:
+            return Simulator(settings, int(maps))
+        return Explorer(settings, int(maps), self._seed)
 
     def __call__(self, step: int, progress: float) -> Batch:
         rng, choice = np.random.default_rng([self._seed, step]), self._choose_maps(step, progress)
         if choice not in self._sources:
             self._sources[choice] = self._make_source(*choice)
         source = self._sources[choice]
-        if self._settings.has_fog:
+        if isinstance(source, Explorer):
             maps, _ = source(step // (1 + self._config.vary))
         else:
             source.seed(int(rng.integers(2**63)))
@@ -147,7 +146,7 @@ class RecordedTeacher:
             raise ValueError("every demonstration is held out; record some on the train split")
         # A net that runs once for each state gets as many states a step as from the expert.
         per_map = len(step_map) / used.sum()
-        wanted = 4 if settings.has_fog else config.states or per_map
+        wanted = (config.states or per_map) if settings.is_static else 4
         self._maps = config.maps * min(1, wanted / per_map)
         # A small file is taken in smaller batches, so that its epochs still make many steps.
         batches = max(np.ceil(len(self._training) / self._maps), _LEAST_EPOCH_STEPS)
@@ -204,12 +203,19 @@ class SequenceTeacher:
         rng, simulator = np.random.default_rng([self._seed, step]), self._simulator
         simulator.seed(int(rng.integers(2**63)))
         simulator.reset()
-        rules, episodes, record = simulator.settings.rules, simulator.episodes, []
-        for moment in range(_SEQUENCE_STEPS):
-            if moment == 0 or simulator.settings.has_fog:
-                distance, optimal = solve_known(simulator.known(), rules)
-            here = np.arange(len(episodes)), *episodes["state"].T
-            returns = route_return(rules, distance[here], self._gamma)
-            record.append((simulator.observe(), optimal[here], returns, ~episodes["done"]))
-            simulator.step((optimal[here] + rng.random(optimal[here].shape)).argmax(axis=1))
+        settings, states = simulator.settings, simulator.episodes["state"]
+        solution = solve_known(simulator.known(), settings.rules)
+        everyone, record = np.arange(len(states)), []
+
+        def expert(live: np.ndarray) -> np.ndarray:
+            nonlocal solution
+            if not settings.is_static:
+                solution = solve_known(simulator.known(), settings.rules)
+            right = solution.optimal[everyone, *states.T]
+            return (right + rng.random(right.shape)).argmax(axis=1)[live]
+
+        for live, _ in itertools.islice(play(simulator, expert), _SEQUENCE_STEPS):
+            distance, right = (one[everyone, *states.T] for one in solution)
+            returns = route_return(settings.rules, distance, self._gamma)
+            record.append((simulator.observe(), right, returns, np.isin(everyone, live)))
         return Sequences(*(np.stack(parts, axis=1) for parts in zip(*record, strict=True)))

@@ -1,10 +1,12 @@
 """Reading a distance map at some states: what each action there costs beyond the best."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from agents.layers.distance import motion_of, onward
+from agents.layers.distance import onward, unpack
 from agents.layers.operators import add_gradient, operator
 from gridnav_env.jit import divide, inline, kernel
 
@@ -14,7 +16,9 @@ BEYOND = 1e12
 """D outside the grid. Costs must stay below it."""
 
 
-def definition(costs: Tensor, kinds: Tensor, distance: Tensor, states: Tensor) -> Tensor:
+def definition(
+    costs: Tensor, kinds: Tensor, distance: Tensor, states: Tensor, moves: list[int]
+) -> Tensor:
     """Each action's c(s, a) + D(s′) − D(s), and then D(s). Shape (N, A + 1), float32.
 
     Args:
@@ -22,39 +26,40 @@ def definition(costs: Tensor, kinds: Tensor, distance: Tensor, states: Tensor) -
         kinds: As for ``distances``.
         distance: What ``distances`` made of them.
         states: Flat indices into (B, O, H, W), shape (N,).
+        moves: As for ``distances``.
     """
     steps, here = costs[kinds.long()].permute(0, 3, 1, 2, 4)[..., :-1], distance[..., None]
-    excess = steps + onward(distance, motion_of(costs), BEYOND) - here
+    excess = steps + onward(distance, moves, BEYOND) - here
     return torch.cat([excess, here], dim=-1).flatten(0, 3)[states].float()
 
 
 @operator(
-    "(Tensor costs, Tensor kinds, Tensor distance, Tensor states) -> Tensor",
-    lambda costs, _, __, states: costs.new_empty(
+    "(Tensor costs, Tensor kinds, Tensor distance, Tensor states, int[] moves) -> Tensor",
+    lambda costs, _, __, states, moves: costs.new_empty(
         states.shape[0], costs.shape[2], dtype=torch.float32
     ),
 )
-def _advantages(*inputs: np.ndarray) -> np.ndarray:
-    costs, _, distance, states = inputs
+def _advantages(*inputs: Any) -> np.ndarray:
+    costs, _, distance, states, moves = inputs
     if len(states) and not 0 <= states.min() <= states.max() < distance.size:
         raise ValueError(f"states must index a batch of shape {distance.shape}")
-    motion, result = motion_of(costs), np.empty((len(states), costs.shape[2]), np.float32)
-    _forward(inputs, (motion.next_pose, motion.offset), result)
+    result = np.empty((len(states), costs.shape[2]), np.float32)
+    _forward(inputs[:-1], unpack(moves, costs.shape[1]), result)
     return result
 
 
 @operator(
-    "(Tensor gradient, Tensor costs, Tensor kinds, Tensor distance, Tensor states) "
+    "(Tensor gradient, Tensor costs, Tensor kinds, Tensor distance, Tensor states, int[] moves) "
     "-> (Tensor, Tensor)",
-    lambda _, costs, __, distance, ___: (
+    lambda _, costs, __, distance, *___: (
         costs.new_empty(costs.shape),
         distance.new_empty(distance.shape),
     ),
 )
-def _advantages_backward(gradient: np.ndarray, *inputs: np.ndarray) -> Arrays:
-    costs, _, distance, _ = inputs
-    motion, results = motion_of(costs), (np.zeros_like(costs), np.zeros_like(distance))
-    _backward(inputs, (motion.next_pose, motion.offset), gradient, results)
+def _advantages_backward(gradient: np.ndarray, *inputs: Any) -> Arrays:
+    costs, _, distance, _, moves = inputs
+    results = np.zeros_like(costs), np.zeros_like(distance)
+    _backward(inputs[:-1], unpack(moves, costs.shape[1]), gradient, results)
     return results
 
 

@@ -28,12 +28,14 @@ def share_out(serial: Kernel, threaded: Kernel, task: tuple, maps: int, seconds:
     threads, parts = torch.get_num_threads(), threads_for(maps, seconds)
     # numba's threads survive no fork, and one of its back ends allows no second caller.
     if parts > 1 and os.getpid() == _FIRST_PROCESS and _THREADS_IN_USE.acquire(blocking=False):
+        numba_threads = numba.get_num_threads()
         try:
             numba.set_num_threads(min(parts, numba.config.NUMBA_NUM_THREADS))
             threaded(*task, np.arange(parts + 1) * maps // parts)
         finally:
+            numba.set_num_threads(numba_threads)
             _THREADS_IN_USE.release()
-        if torch.get_num_threads() != threads:  # The two can share one OpenMP runtime.
-            torch.set_num_threads(threads)
+            if torch.get_num_threads() != threads:  # The two can share one OpenMP runtime.
+                torch.set_num_threads(threads)
     else:
         serial(*task, 0, maps)

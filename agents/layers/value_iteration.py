@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
 from agents.layers.cells import Cells
-from agents.layers.memory import BLOCK, recycled
 from agents.layers.operators import add_gradient, is_traced, operator
 from agents.layers.threads import share_out, threads_for
 from gridnav_env import checks
@@ -24,11 +23,10 @@ _SECONDS_A_TAP = 1e-11
 """What the kernel takes for one weight at one cell in one step. It only guides choices."""
 _GPU_SECONDS_A_STEP = 1.2e-5
 """On a GPU a step takes about as long as launching its kernels, whatever the batch."""
-_KEPT_VALUES = BLOCK
+_KEPT_VALUES = 2**23
 """Up to this many, every step's values and choices are kept for the backward pass."""
-_MOST_VALUES = 2**28
-"""Up to this many may be made again at once, so that each thread has a map."""
-_NO_HISTORY = np.empty((0, 0, 0, 0), np.float32)
+_REMADE_VALUES, _MOST_VALUES = 2**21, 2**28
+"""Otherwise they are made again in parts that stay in the cache, or that give each thread a map."""
 _LONGEST_CALL = 0.5
 """Seconds. Python sees Ctrl-C only between two calls of a kernel."""
 
@@ -192,12 +190,13 @@ def _forward(inputs: Arrays, iterations: int, keep: bool) -> tuple[np.ndarray, n
     # A long run is made in stints, and the last two steps carry over from one to the next.
     stint = max(8, int(_LONGEST_CALL / max(count * seconds, 1e-9)))
     steps = iterations + 1 if keep else 2 if stint < iterations else 0
-    history = recycled(_history_shape(kinds, on_value, steps)) if steps else _NO_HISTORY
+    shape = _history_shape(kinds, on_value, steps) if steps else (0, 0, 0, 0)
+    history = torch.empty(shape, dtype=torch.float32, device="cpu").numpy()  # On a cache line.
     for done in range(0, iterations, stint):
         until = min(done + stint, iterations)
         task = inputs, (done, until, iterations), (q, history)
         share_out(kernels.forward, kernels.forward_in_parts, task, count, (until - done) * seconds)
-    return q, history if keep else _NO_HISTORY.copy()
+    return q, history if keep else np.empty((0, 0, 0, 0), np.float32)
 
 
 def _grouped(*inputs: np.ndarray) -> Arrays:
@@ -232,7 +231,7 @@ def _value_iteration_backward(gradient: np.ndarray, history: np.ndarray, *argume
     count, seconds = len(kinds), 2 * iterations * _seconds_a_step(kinds, on_value)
     each = math.prod(_history_shape(kinds, on_value, iterations + 1)[1:])
     for_threads = min(torch.get_num_threads(), _MOST_VALUES // each)
-    at_once = max(1, count if keep else max(_KEPT_VALUES // each, for_threads))
+    at_once = max(1, count if keep else max(_REMADE_VALUES // each, for_threads))
     # Each map has its own slot, so the sums do not depend on the number of threads.
     d_planes = np.empty((count, rewards.shape[1], *kinds.shape[1:]), np.float32)
     d_weights = np.empty((count, on_reward.size + on_value.size), np.float32)

@@ -5,8 +5,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from agents.costs.base import MoveCosts
 from agents.navigation.search import Graph, Work, distances_from, find_path, shut_the_edges
-from agents.policies.base import MoveCosts
 from gridnav_env.grid import Cell
 from gridnav_env.solvers.heap import new_heap
 

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from agents.navigation.guides import guide_for
+from agents.agent import Agent
+from agents.navigation.guides import CostGuide, guide_for
 from agents.navigation.margins import Margins
 from agents.navigation.routes import Route
-from agents.storage.agent_files import as_agent, load_agent, shipped_for
+from agents.storage.agent_files import as_agent_or_costs, load_agent, shipped_for
 from agents.storage.cost_maps import write_cost_map
 from gridnav_env import checks
+from gridnav_env.dynamics.observations import observation_of
 from gridnav_env.grid import Cell
 from gridnav_env.maps import GridMap, as_map, read_map
 
@@ -29,7 +31,8 @@ class Navigator:
     Args:
         map: A file, what ``read_map`` returned, text rows, or a 2-D array with nonzero for walls.
             An agent from ``learn_costs`` also takes a photo.
-        agent: As for ``evaluate``. By default the shipped converged agent for the rules.
+        agent: As for ``evaluate``, or what ``learn_costs`` returned. By default the shipped
+            converged agent for the rules.
         radius: The robot's. Cells where it would touch a wall or the map's edge are blocked.
         world: Whether points are (x, y), and they and all distances are in metres. It needs a ROS
             map. Otherwise they are (row, col), in cells.
@@ -39,7 +42,7 @@ class Navigator:
 
     Attributes:
         grid: The map as it was read.
-        agent: The ``Agent``. All navigators that use the default share it.
+        agent: As it was loaded. All navigators that use the default share it.
     """
 
     def __init__(
@@ -52,7 +55,9 @@ class Navigator:
         keepout: Any = None,
         **rules: Any,
     ) -> None:
-        self.agent = _shipped(shipped_for(**rules)) if agent is None else as_agent(agent, **rules)
+        self.agent = (
+            _shipped(shipped_for(**rules)) if agent is None else as_agent_or_costs(agent, **rules)
+        )
         self.grid: GridMap = self.agent.read_map(map)
         if world and self.grid.frame is None:
             raise ValueError(
@@ -65,7 +70,7 @@ class Navigator:
         self._keepout = None if keepout is None else self._read_keepout(keepout)
         self._prepare()
         if clearance:
-            self._guide.require_costs()
+            self._cost_guide()
         self._first_blocked = self._margins.blocked
 
     def _read_keepout(self, source: Any) -> np.ndarray:
@@ -107,16 +112,29 @@ class Navigator:
     @property
     def costs(self) -> np.ndarray:
         """The learned cost of crossing each cell, with the clearance; inf if blocked. (H, W)."""
-        return self._guide.costs()
+        return self._cost_guide().costs()
 
     @property
     def has_costs(self) -> bool:
         """Whether the agent plans by costs, which ``costs`` and a clearance need."""
-        return self._guide.has_costs
+        return isinstance(self._guide, CostGuide)
+
+    def _cost_guide(self) -> CostGuide:
+        if not isinstance(self._guide, CostGuide):
+            raise ValueError(
+                "costs and clearance need an agent that has a cost for each move; use a converged "
+                "one with compass moves and no fog, or one from learn_costs"
+            )
+        return self._guide
 
     def values(self, goal: Cell) -> np.ndarray | None:
         """What the agent makes of each cell (H, W) for a goal, in its own units, if it can say."""
-        return self._guide.values(goal)
+        settings = self._guide.settings
+        if not isinstance(self.agent, Agent) or not settings.is_static:
+            return None
+        planes, pose_planes = self._guide.with_goal(goal), settings.motion.pose_planes
+        insight = self.agent.inspect(observation_of(planes, (0, *goal), pose_planes))
+        return None if insight is None else insight.value.reshape(-1, *settings.size).max(axis=0)
 
     def save_costs(self, path: str | os.PathLike[str]) -> None:
         """Writes ``costs`` as a ROS map in raw mode: a ``.yaml``, and a ``.pgm`` beside it."""
@@ -141,15 +159,6 @@ class Navigator:
 
     def _cell(self, name: str, point: Any) -> Cell:
         blocked = self._margins.blocked
-        if type(point) is tuple and self._frame is None and len(point) == 2:  # The quick way.
-            row, col = point
-            plain = (
-                type(row) is type(col) is int
-                and 0 <= row < len(blocked)
-                and 0 <= col < blocked.shape[1]
-            )
-            if plain and not blocked[point]:
-                return point
         if (given := self.grid.end(name, point)) is None:
             raise ValueError(f"the map marks no {name}; give one")
         label, cell = (name, given) if point is None else self._interpret(name, point)
@@ -173,7 +182,7 @@ class Navigator:
             return f"{name} at ({first:g}, {second:g}) m, in cell", self._frame.cell_at(
                 first, second
             )
-        if self.agent.abilities.reads_pictures:  # Tracks are not on whole pixels.
+        if self.grid.colours is not None:  # On a picture, tracks are not on whole pixels.
             first, second = round(first), round(second)
         if first != math.floor(first) or second != math.floor(second):
             raise ValueError(f"{name} must be a whole row and column; for metres, add --world")
@@ -181,7 +190,7 @@ class Navigator:
 
 
 def plan_route(
-    walls: Any = None, start: Any = None, goal: Any = None, agent: Any = None, **options: Any
+    walls: Any, start: Any = None, goal: Any = None, agent: Any = None, **options: Any
 ) -> Route:
-    """One route on one map. The arguments are those of ``Navigator`` and its ``route``."""
-    return Navigator(options.pop("map", walls), agent, **options).route(start, goal)
+    """One route. ``walls`` is ``Navigator``'s map, and the rest are as for it and its ``route``."""
+    return Navigator(walls, agent, **options).route(start, goal)

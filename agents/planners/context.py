@@ -150,7 +150,7 @@ class Fog(Context):
         return self(maps) * maps[:, -1:]  # What has been seen costs what it costs.
 
 
-class Search(Context):
+class HiddenGoal(Context):
     """Fog that hides the goal too. Until it has been seen, any unseen cell may be it."""
 
     def __init__(self, planes: int, motion: Motion) -> None:
@@ -172,5 +172,5 @@ class Search(Context):
 CONTEXTS: dict[str, Callable[[int, Motion], Context]] = {
     "taste": Taste,
     "fog": Fog,
-    "search": Search,
+    "search": HiddenGoal,
 }

@@ -86,7 +86,7 @@ class Converged(Planner):
         self.base_toll = Shared(3 * stopping, [choices], symmetric)
         self.register_buffer("anchored", torch.tensor(False))
         self.register_buffer("open_floor_toll", torch.zeros_like(stopping))
-        self._motion, self.context = motion, None
+        self._motion, self._moves, self.context = motion, motion.table, None
         self.context_net: Context | None = None
         self.set_options({"context": context})
 
@@ -152,7 +152,7 @@ class Converged(Planner):
         super()._load_from_state_dict(state, prefix, *rest)
 
     def _read_out(self, costs: Tensor, kinds: Tensor, states: Tensor) -> Tensor:
-        excess = advantages(costs, kinds, distances(costs, kinds), states)
+        excess = advantages(costs, kinds, distances(costs, kinds, self._moves), states, self._moves)
         return excess.log1p_().neg_().to(self.log_sharpness.dtype)
 
     def forward(self, maps: Tensor, states: Tensor) -> Tensor:

@@ -10,8 +10,6 @@ from torch import Tensor, nn
 
 from gridnav_env.dynamics.motion import Motion
 
-_SERIAL = 2**15
-"""``take`` is quickest, but from this size on threads sum its gradient, in no fixed order."""
 _TURNS = [np.linalg.matrix_power([[0, 1], [-1, 0]], turns) for turns in range(4)]
 _GROUP = np.array(
     [turn @ mirror for mirror in (np.eye(2, dtype=int), np.diag([1, -1])) for turn in _TURNS]
@@ -86,7 +84,5 @@ class Shared(nn.Module):
         self.pace = pace
 
     def forward(self) -> Tensor:
-        free, index = self.free if self.pace == 1 else self.free * self.pace, self.index
-        if index.numel() < _SERIAL:
-            return free.take(index)
-        return free.index_select(0, index.flatten()).view_as(index)
+        # Unlike take and indexing, index_select sums its gradient in a fixed order.
+        return (self.free * self.pace).index_select(0, self.index.flatten()).view_as(self.index)

@@ -75,12 +75,6 @@ def check_iterations(iterations: int | None) -> int | None:
     return None if iterations is None else checks.whole("iterations", iterations, 1, MAX_ITERATIONS)
 
 
-def _borders(maps: Any) -> tuple[Any, Any]:
-    """The walls of each map's first and last row, and of its first and last column."""
-    walls = maps[:, WALLS]
-    return walls[:, [0, -1]], walls[:, :, [0, -1]]
-
-
 class VIN(Planner):
     """A learned reward map, K steps of learned value iteration, and a linear read-out of Q.
 
@@ -164,12 +158,9 @@ class VIN(Planner):
 
     def forward(self, maps: Tensor, states: Tensor) -> Tensor:
         # Zero padding would look like open floor, so a map with no border is given one.
-        traced = is_traced()
-        if maps.dtype == torch.int8 and maps.is_cpu and not traced:  # NumPy is quicker to look.
-            across, down = _borders(maps.numpy())
-            if across.all() and down.all():
-                return self._plan(maps, states)
-        framed = torch.minimum(*(one.amin(dim=(1, 2)) for one in _borders(maps))) > 0.5
+        traced, walls = is_traced(), maps[:, WALLS]
+        border = torch.cat([walls[:, 0], walls[:, -1], walls[:, :, 0], walls[:, :, -1]], dim=1)
+        framed = border.amin(dim=1) > 0.5
         if not traced and framed.all():
             return self._plan(maps, states)
         (index, pose, row, col), (rows, cols) = self.unravel(maps, states), maps.shape[2:]

@@ -6,7 +6,6 @@ SB3's zip files name a policy by its import path, so these names are part of a s
 from agents.policies.base import GridPolicy
 from agents.policies.maskable import MaskableVINPolicy
 from agents.policies.model import ModelPolicy
-from agents.policies.pictures import PictureCosts
 from agents.policies.planning import QCriticPolicy, VINPolicy, VINQPolicy
 from agents.policies.recurrent import RecurrentPolicy
 from agents.policies.table import TablePolicy
@@ -20,7 +19,6 @@ POLICIES: dict[str, type[GridPolicy]] = {
         RecurrentPolicy,
         TablePolicy,
         ModelPolicy,
-        PictureCosts,
         MaskableVINPolicy,
     )
 }

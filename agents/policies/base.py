@@ -9,10 +9,9 @@ from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from torch import Tensor, nn
 
+from agents.costs.base import MoveCosts
 from agents.policies.planes import Planes, count_actions
 from agents.world_model.beliefs import Belief
-from gridnav_env.dynamics.motion import Motion
-from gridnav_env.maps import GridMap, as_map
 
 
 class Abilities(NamedTuple):
@@ -24,7 +23,6 @@ class Abilities(NamedTuple):
         one_task: Whether it knows only the map and the goal that it learned on.
         values_are_returns: Whether the values that ``inspect`` gives are expected returns.
         imitates: What it learns from in ``pretrain``: ``"states"``, ``"sequences"`` or nothing.
-        reads_pictures: Whether its maps are pictures, on which it has costs but takes no actions.
     """
 
     any_size: bool = False
@@ -32,23 +30,6 @@ class Abilities(NamedTuple):
     one_task: bool = False
     values_are_returns: bool = False
     imitates: str | None = None
-    reads_pictures: bool = False
-
-
-class MoveCosts(NamedTuple):
-    """What each move costs on one map, whatever the goal.
-
-    Attributes:
-        motion: The moves.
-        costs: For each kind of cell, those of the moves if they are open, (U, A) float64.
-        kinds: Each cell's kind, (H, W) int32.
-        open: A bit for each move out of each cell that nothing blocks, (H, W) uint16.
-    """
-
-    motion: Motion
-    costs: np.ndarray
-    kinds: np.ndarray
-    open: np.ndarray
 
 
 class Insight(NamedTuple):
@@ -156,12 +137,8 @@ class GridPolicy(BasePolicy):
         """``greedy_actions``, if it is told that the floor does not slip."""
         return self.greedy_actions(observations)
 
-    def read_map(self, source: Any) -> GridMap:
-        """A user's map, as this policy sees it."""
-        return as_map(source)
-
-    def move_costs(self, planes: np.ndarray, grid: GridMap) -> MoveCosts | None:
-        """The costs that it plans by, if it has such, on planes with no goal that show ``grid``."""
+    def move_costs(self, planes: np.ndarray) -> MoveCosts | None:
+        """The costs that it plans by, if it has such, on a map (P, H, W) with no goal."""
         return None
 
     def beliefs(self) -> list[Belief] | None:

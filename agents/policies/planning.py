@@ -14,13 +14,13 @@ from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import Tensor
 
+from agents.costs.base import MoveCosts
 from agents.layers.operators import has_tangent, is_traced
 from agents.planners.encoders import ExtractorEncoder
-from agents.policies.base import Abilities, GridPolicy, Insight, MoveCosts, copy_state, mismatch
+from agents.policies.base import Abilities, GridPolicy, Insight, copy_state, mismatch
 from agents.policies.cache import best_actions, plan_everywhere
 from agents.policies.network import Network, QNetwork
 from agents.policies.planes import Planes, known_motion
-from gridnav_env.maps import GridMap
 
 DEFAULT_EPSILON = 1e-5
 """The optimiser's epsilon that SB3 gives PPO and A2C."""
@@ -171,7 +171,7 @@ class PlanningPolicy(GridPolicy):
         return self.planes.take_apart(batch)[0]
 
     @torch.inference_mode()
-    def move_costs(self, planes: np.ndarray, grid: GridMap) -> MoveCosts | None:
+    def move_costs(self, planes: np.ndarray) -> MoveCosts | None:
         self.set_training_mode(False)
         planner = self.network.planner
         found = planner.move_costs(planner.on_device(planes[None]))

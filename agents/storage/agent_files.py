@@ -16,6 +16,8 @@ from stable_baselines3.common.utils import check_for_correct_spaces
 from torch import Tensor
 
 from agents.agent import Agent, no_world
+from agents.costs.base import Costs
+from agents.costs.pictures import PictureCosts
 from agents.policies import POLICIES
 from agents.storage.files import check_version, write_atomically
 from agents.training_env import TrainingEnv, describe
@@ -26,6 +28,7 @@ from gridnav_env.spaces import spaces_for
 
 FORMAT = 2
 AGENT_FILE = "agent.safetensors"
+_STORABLE = {**POLICIES, "PictureCosts": PictureCosts}
 _PRETRAINED = Path(__file__).parents[1] / "pretrained"
 SHIPPED = {path.stem: path for path in _PRETRAINED.glob("*.safetensors")}
 
@@ -72,8 +75,8 @@ def shipped_for(
     return SHIPPED[f"converged{variant}"]
 
 
-def as_agent(source: Any, **rules: Any) -> Agent:
-    """Takes an ``Agent``, an SB3 model or policy, anything with ``predict``, a path or a name.
+def as_agent_or_costs(source: Any, **rules: Any) -> Agent | Costs:
+    """Takes ``Costs``, an SB3 model or policy, anything with ``predict``, a path or a name.
 
     The name ``"converged"`` stands for the shipped agent that fits the ``rules``.
     """
@@ -81,33 +84,44 @@ def as_agent(source: Any, **rules: Any) -> Agent:
         source = source if Path(source).is_file() else shipped_for(**rules)
     if isinstance(source, str | os.PathLike):
         return load_agent(source)
-    return source if isinstance(source, Agent) else Agent.of(source)
+    return source if isinstance(source, Costs) else Agent.of(source)
+
+
+def as_agent(source: Any, **rules: Any) -> Agent:
+    """``as_agent_or_costs``, for a use that needs actions."""
+    if not isinstance(found := as_agent_or_costs(source, **rules), Agent):
+        raise ValueError(
+            "costs from pictures give routes, and have no episodes; use plan or plan_route"
+        )
+    return found
 
 
 def save_agent(model: Any, path: str | os.PathLike[str], env: Any = None, **settings: Any) -> Path:
     """Saves a model's policy, and the rules that it learned under. Returns the file.
 
     Args:
-        model: An SB3 model with one of this package's policies, or an ``Agent``.
+        model: An SB3 model with one of this package's policies, an ``Agent``, or what
+            ``learn_costs`` returned.
         path: A file, or a folder (any path with no extension) to hold ``agent.safetensors``.
         env: The env to save it with, in place of the model's own. One that has none needs this.
         **settings: The same, as the env's arguments.
     """
-    agent, file = as_agent(model), Path(path).expanduser()
-    policy = agent.policy
-    kind = checks.one_of("the policy to save", type(policy).__name__, POLICIES)
-    header = _origin_to_save(agent, env, settings).to_json() | {
+    found, file = as_agent_or_costs(model), Path(path).expanduser()
+    module: Any = found.policy if isinstance(found, Agent) else found
+    header = {
         "format": FORMAT,
         "gridnav": metadata.version("gridnav"),
-        "policy": kind,
-        "options": policy.blueprint,
-        "spaces": policy.describe_spaces(),
+        "policy": checks.one_of("the policy to save", type(module).__name__, _STORABLE),
+        "options": module.blueprint,
     }
+    if isinstance(found, Agent):
+        header |= _origin_to_save(found, env, settings).to_json()
+        header["spaces"] = module.describe_spaces()
     file = file / AGENT_FILE if file.is_dir() or not file.suffix else file
     if zipfile.is_zipfile(file):
         raise FileExistsError(f"{file} is a zip file, perhaps SB3's; choose another name")
     # A part that torch.compile has wrapped keeps its weights under this name.
-    weights = {name.replace("_orig_mod.", ""): one for name, one in policy.state_dict().items()}
+    weights = {name.replace("_orig_mod.", ""): one for name, one in module.state_dict().items()}
     write_tensors(file, weights, header)
     return file
 
@@ -129,8 +143,10 @@ def _origin_to_save(agent: Agent, env: Any, settings: dict[str, Any]) -> Trainin
 
 def load_agent(
     source: str | os.PathLike[str], device: str = "cpu", features_extractor_class: Any = None
-) -> Agent:
+) -> Any:
     """Loads a file of ``save_agent``'s, a run folder, or a shipped agent by name.
+
+    It gives an ``Agent``; or, for a file of costs from pictures, what ``learn_costs`` returned.
 
     Args:
         source: An agent of your own at such a path comes before a shipped one.
@@ -155,21 +171,30 @@ def load_agent(
         weights, header = read_tensors(path)
         check_version("agent", header.get("format"), FORMAT)
         with decoding("an agent"), torch.random.fork_rng(devices=[]):
-            origin, options = TrainingEnv.from_json(header), dict(header["options"])
-            if name := options.pop("features_extractor_class", None):
-                if features_extractor_class is None:
-                    raise ValueError(
-                        f"it has an encoder of its own; use load_agent(path, "
-                        f"features_extractor_class={name})"
-                    )
-                options["features_extractor_class"] = features_extractor_class
-            build: Any = POLICIES[checks.one_of("policy", header["policy"], POLICIES)]
-            observations, actions = _spaces(header, origin)
-            policy = build(observations, actions, None, **options)
-            policy.load_state_dict(weights)
+            found = _build(header, features_extractor_class)
+            module = found.policy if isinstance(found, Agent) else found
+            module.load_state_dict(weights)
         if not all(one.isfinite().all() for one in weights.values()):
             raise ValueError("its weights are not finite; train the agent again")
-    return Agent(policy.to(device).eval(), origin)
+    module.to(device).eval()
+    return found
+
+
+def _build(header: dict[str, Any], extractor: Any) -> Agent | PictureCosts:
+    """What a header describes, still untrained."""
+    kind: Any = _STORABLE[checks.one_of("policy", header["policy"], _STORABLE)]
+    options = dict(header["options"])
+    if kind is PictureCosts:
+        return PictureCosts(**options)
+    if name := options.pop("features_extractor_class", None):
+        if extractor is None:
+            raise ValueError(
+                "it has an encoder of its own; use load_agent(path, "
+                f"features_extractor_class={name})"
+            )
+        options["features_extractor_class"] = extractor
+    origin = TrainingEnv.from_json(header)
+    return Agent(kind(*_spaces(header, origin), None, **options), origin)
 
 
 def _spaces(header: dict[str, Any], origin: TrainingEnv) -> tuple[spaces.Space, spaces.Space]:

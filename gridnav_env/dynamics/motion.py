@@ -60,6 +60,11 @@ class Motion(NamedTuple):
         """The most rows or columns that an action moves."""
         return int(np.abs(self.offset).max())
 
+    @property
+    def table(self) -> list[int]:
+        """Each pose and action's next pose, rows and columns, in a line, as the layers take it."""
+        return np.dstack([self.next_pose, self.offset]).ravel().tolist()
+
     def heading(self, pose: int) -> Cell:
         """One row of ``headings``."""
         down, right = self.headings[pose].tolist()
@@ -93,7 +98,7 @@ def _drive() -> Motion:
 
 
 MOTIONS: dict[int | str, Motion] = {8: _compass(8), 4: _compass(4), "drive": _drive()}
-"""By the env's argument ``moves``. No two have the same numbers of actions and poses."""
+"""By the env's argument ``moves``."""
 
 
 def _sixteen() -> Motion:
@@ -122,9 +127,7 @@ def find_moves(actions: int, poses: int | None = None) -> int | str | None:
 
 
 def find_motion(actions: int, poses: int | None = None) -> Motion:
-    """The table that ``find_moves`` names, or ``SIXTEEN``."""
-    if (actions, poses) == (SIXTEEN.actions, 1):
-        return SIXTEEN
+    """The motion that ``find_moves`` names."""
     if (moves := find_moves(actions, poses)) is None:
         raise ValueError(
             f"no known motion has {actions} actions{f' and {poses} poses' if poses else ''}; give "

@@ -3,9 +3,9 @@
 Each mark has its own shape, so none depends on its colour.
 """
 
+import contextlib
 import functools
 import math
-import os
 from collections.abc import Callable
 
 import numpy as np
@@ -23,8 +23,8 @@ from gridnav_env.rendering.palette import (
 )
 from gridnav_env.simulator import Scene
 
-os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # It would land among results on stdout.
-import pygame
+with contextlib.redirect_stdout(None):  # Its greeting would land among results.
+    import pygame
 
 _PALETTE = np.array([FLOOR, *GROUNDS, INK], np.uint8)
 _WITH_FOG = np.array([*_PALETTE, FOG], np.uint8)

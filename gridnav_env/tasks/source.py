@@ -62,7 +62,7 @@ class TaskSource:
         density = layout.density if settings.density is None else settings.density
         self.split_by_walls, floor = settings.has_collection, None
         if settings.map is None:
-            self.split_by_walls, floor = _survey(layout.draw, settings.size, density)
+            self.split_by_walls, floor = _sample_layout(layout.draw, settings.size, density)
         elif settings.zones is not None:
             self.blank[TERRAIN:] = settings.zones
         elif settings.terrain and settings.has_one_map:  # A fixed map keeps its ground too.
@@ -164,7 +164,9 @@ def _levels(described: str, count: int) -> np.ndarray:
 
 
 @functools.lru_cache(8)
-def _survey(layout: Kernel, size: tuple[int, int], density: float) -> tuple[bool, np.ndarray]:
+def _sample_layout(
+    layout: Kernel, size: tuple[int, int], density: float
+) -> tuple[bool, np.ndarray]:
     """Draws sample maps: are there enough to split by walls, and which cells can be goals?"""
     room = Settings(size=size)
     interior, count = ~room.floor_plan, room.how_many(2**17, 512, least=4)

@@ -1,3 +1,7 @@
+import copy
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from stable_baselines3 import PPO
@@ -137,9 +141,28 @@ def test_a_failed_route_says_whose_fault_it_is():
     }
 
 
-def test_an_agent_acts_without_the_solver(monkeypatch):
-    monkeypatch.setattr("agents.navigation.guides.shortest", None)
-    assert plan_route(ROOM, (0, 0), (2, 4)).length == pytest.approx(2 + 2 * 2**0.5)
+@pytest.mark.parametrize("name", ["vin", "converged", "converged-fog", "model"])
+def test_an_agent_acts_without_the_solver(name):
+    """Whatever name it went by, the solver could be reached only through a call of its code."""
+    stored = Path(__file__).parents[1] / "formats/agent-2-model.safetensors"
+    agent, files = load_agent(stored if name == "model" else name), set()
+    seen = make(**agent.settings.arguments()).reset(seed=0)[0]
+    uses = (
+        lambda: copy.deepcopy(agent).predict(seen),  # A copy has no plans yet.
+        lambda: plan_route(ROOM, (0, 0), (2, 4), agent),
+    )
+
+    def solvers_called(use):
+        use()  # Compiling reads the solvers' files, and runs none.
+        files.clear(), sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
+        try:
+            use()
+        finally:
+            sys.setprofile(None)
+        return {Path(one).stem for one in files} & {"expert", "optimum", "replanner"}
+
+    assert not any(map(solvers_called, uses))
+    assert "expert" in solvers_called(lambda: evaluate(agent, episodes=1))
 
 
 def test_one_task_is_reported_as_one():

@@ -8,14 +8,14 @@ from stable_baselines3 import PPO
 from agents import RecurrentPolicy, VINPolicy, evaluate, expert_demonstrations, load_agent, pretrain
 from agents.imitation.foresight import ForesightObjective
 from agents.imitation.teachers import ExpertTeacher
-from agents.imitation.trainer import Trainer
 from agents.planners import PLANNERS
+from agents.trainer import Trainer
 from gridnav_env.dynamics.observations import take_apart
 from gridnav_env.settings import Settings
 from gridnav_env.solvers.replanner import replan
 from tests.agents.test_evaluation import Script
 from tests.worlds import make, observations
-from train.pictures import episode_frames
+from train.drawing.episodes import episode_frames
 
 FOG = {"size": 9, "view_radius": 2}
 

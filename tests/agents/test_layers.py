@@ -1,5 +1,6 @@
 import math
 
+import numba
 import numpy as np
 import pytest
 import torch
@@ -13,7 +14,6 @@ from agents.layers import (
     distance,
     distance_map,
     lanes,
-    memory,
     value_iteration,
 )
 from gridnav_env.dynamics.motion import MOTIONS
@@ -42,15 +42,15 @@ def distance_case(shape, moves=8, weighted=True):
     costs = (torch.randn(50, motion.poses, motion.actions + 1).double() + stopping).exp()
     ground = torch.rand(shape if weighted else (0, 0, 0)).double() + 0.5
     kinds = torch.randint(50, shape, dtype=torch.int32)
-    arguments = costs.requires_grad_(), kinds, ground.requires_grad_(weighted)
-    return distance.distances, distance.definition, arguments
+    arguments = costs.requires_grad_(), kinds, ground.requires_grad_(weighted), motion.table
+    return lambda *a: distance.distances(*a[:2], a[3], a[2]), distance.definition, arguments
 
 
 def advantage_case(shape, moves=8):
-    _, _, (costs, kinds, ground) = distance_case(shape, moves, weighted=False)
-    settled = distance.distances(costs, kinds, ground).detach().requires_grad_()
+    _, _, (costs, kinds, _, table) = distance_case(shape, moves, weighted=False)
+    settled = distance.distances(costs, kinds, table).detach().requires_grad_()
     states = torch.randint(settled.numel(), (60,))
-    return advantages.advantages, advantages.definition, (costs, kinds, settled, states)
+    return advantages.advantages, advantages.definition, (costs, kinds, settled, states, table)
 
 
 CASES = [vi_case, distance_case, advantage_case]
@@ -79,6 +79,7 @@ def assert_kernel_equals_definition(kernel, definition, arguments):
 @pytest.mark.parametrize("kept", [0, 2**22])
 def test_value_iteration_kernel(shape, sizes, kept, monkeypatch):
     monkeypatch.setattr(value_iteration, "_KEPT_VALUES", kept)
+    monkeypatch.setattr(value_iteration, "_REMADE_VALUES", kept)
     for reads in (60, 2):
         assert_kernel_equals_definition(*vi_case(shape, *sizes, reads=reads))
 
@@ -119,12 +120,13 @@ def test_forward_mode_agrees_with_reverse_mode(case):
 @pytest.mark.parametrize("case", CASES[:2])
 def test_threads_change_no_bit(case):
     before, results = torch.get_num_threads(), []
+    numba.set_num_threads(1)
     for threads in (1, 2):
         torch.set_num_threads(threads)
         kernel, _, arguments = case((40, 16, 16))
         output = kernel(*arguments)
         results.append([output, *torch.autograd.grad(output.sum(), learned(arguments))])
-        assert torch.get_num_threads() == threads
+        assert (torch.get_num_threads(), numba.get_num_threads()) == (threads, 1)
     torch.set_num_threads(before)
     assert all(map(torch.equal, *results))
 
@@ -148,14 +150,6 @@ def test_graphs_that_live_side_by_side_share_no_memory():
     one_by_one = [gradient(layer(reward)) for reward in rewards]
     together = [gradient(q) for q in [layer(reward) for reward in rewards]]
     assert all(map(torch.equal, one_by_one, together))
-
-
-def test_memory_is_used_again_once_it_is_let_go():
-    first = torch.from_numpy(memory.recycled((200, 200)))[5:]
-    address = first.untyped_storage().data_ptr()
-    assert memory.recycled((200, 200)).ctypes.data != address
-    del first
-    assert memory.recycled((300, 300)).ctypes.data == address
 
 
 def test_value_iteration_by_hand():
@@ -228,6 +222,14 @@ def test_distance_map_equals_scipy(per_move, moves, diagonal_cost):
     assert found[2].isinf().all()
     found.square().sum().backward()
     assert costs.grad.isfinite().all() and not costs.grad[costs.isinf()].any()
+
+
+def test_two_motions_may_have_as_many_actions():
+    bishop = [0, -1, 1, 0, 1, 1, 0, 1, -1, 0, -1, -1]
+    costs = torch.tensor([[[1, 1, 1, 1, INF]], [[1, 1, 1, 1, 0]]]).double()
+    goal = torch.tensor([[[1, 0], [0, 0]]]).int()
+    assert distance.distances(costs, goal, bishop).tolist() == [[[[0, INF], [INF, 1]]]]
+    assert distance.distances(costs, goal, MOTIONS[4].table).tolist() == [[[[0, 1], [1, 2]]]]
 
 
 def test_the_gradient_is_the_route():

@@ -16,9 +16,9 @@ from agents import (
     save_agent,
     warm_start,
 )
-from agents.imitation import picture_costs
-from agents.imitation.routes import route_distance
-from agents.imitation.surveys import clean, read_folder
+from agents.costs import learning
+from agents.costs.route_loss import route_distance
+from agents.costs.tracks import clean, read_folder
 from benchmarks.tastes import TASTES, demonstrate, excess
 from gridnav_env.maps.tracks import read_tracks
 from gridnav_env.maps.world import WorldFrame
@@ -71,8 +71,8 @@ def lawn(rng):
 
 @pytest.fixture
 def quickly(monkeypatch):
-    monkeypatch.setattr(picture_costs, "_NET_STEPS", 120)
-    monkeypatch.setattr(picture_costs, "_MEMORY_STEPS", 8)
+    monkeypatch.setattr(learning, "_NET_STEPS", 120)
+    monkeypatch.setattr(learning, "_MEMORY_STEPS", 8)
 
 
 def test_costs_from_photos_carry_over_to_a_new_one(quickly, gridnav, tmp_path):

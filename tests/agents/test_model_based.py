@@ -23,7 +23,7 @@ from agents.world_model.model import WorldModel
 from gridnav_env.wrappers import MinigridPlanes
 from tests.agents.test_wrappers import as_floats
 from tests.worlds import ROOM, STEPS, E, cell_of, make, observations, reference_distances
-from train.pictures import beliefs_picture, episode_frames
+from train.drawing.episodes import beliefs_picture, episode_frames
 
 
 def learned(env, steps, **options):

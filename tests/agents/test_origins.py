@@ -24,7 +24,7 @@ from tests.agents.test_storage import FIXTURES
 from tests.agents.test_wrappers import in_workers, taught
 from tests.worlds import ROOM, make
 from train.config import RunConfig
-from train.pictures import episode_frames
+from train.drawing.episodes import episode_frames
 from train.runs import train
 
 TASK = {"map": ROOM, "goal": (2, 4)}

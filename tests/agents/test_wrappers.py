@@ -36,7 +36,7 @@ from agents import (
 from gridnav_env.tabular import TabularStates
 from tests.agents.test_evaluation import Script
 from tests.worlds import ROOM, make
-from train.pictures import episode_frames
+from train.drawing.episodes import episode_frames
 
 
 class Reverse(gym.ActionWrapper):
@@ -166,7 +166,7 @@ def test_a_foreign_env_is_not_scored_on_gridnav():
     with pytest.raises(ValueError, match="through CartPoleEnv"):
         evaluate(model)
     scores = evaluate(model, env=gym.make("CartPole-v1"), episodes=5)
-    assert scores.episode_return > 5 and scores.success is None and "CartPole" in str(scores)
+    assert scores.episode_return > 5 and "CartPoleEnv, where success is an ending" in str(scores)
     lake = gym.make("FrozenLake-v1", desc=["SG"], is_slippery=False)
     assert evaluate(Script(2), env=lake, episodes=2).episode_return == 1
 

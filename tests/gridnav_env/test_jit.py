@@ -40,15 +40,6 @@ def test_the_cache_follows_an_edit_in_another_package_and_survives_damage(tmp_pa
         assert [run(2), run(2)] == ["2 0", "2 1"]
 
 
-def test_a_kernel_awaits_caching_until_its_first_call(tmp_path, monkeypatch):
-    def triple(number):
-        return 3 * number
-
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    compiled = jit.kernel(triple)
-    assert jit.awaits_caching(compiled) and compiled(2) == 6 and not jit.awaits_caching(compiled)
-
-
 def test_python_calls_no_loop_that_only_kernels_compile():
     def decorators(function):
         return set(map(ast.unparse, function.decorator_list))

@@ -12,8 +12,9 @@ from gridnav_env.rendering.frames import pygame
 from gridnav_env.rendering.window import Window
 from tests.gridnav_env.test_maps import TEXT, write
 from tests.worlds import ROOM, SE, E, make
+from train.drawing.episodes import episode_frames, film
+from train.drawing.files import save_frames
 from train.notebook import show_episode, show_map, show_value_iteration
-from train.pictures import episode_frames, film, save_frames
 
 
 def stepped(mode, **settings):

@@ -1,9 +1,14 @@
+import gc
 import json
+import os
+import signal
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from agents import Demonstrations, load_agent
@@ -46,6 +51,7 @@ def test_the_main_job(gridnav, tmp_path):
     assert gridnav("dataset", "--maps", 5)[0] == 2
     code, out, err = gridnav("train", "--demos", "demonstrations.npz", "--steps", 1000)
     assert code == 0 and "held-out action error" in out and "imitating" in err
+    assert out.startswith("Imitated the demonstrated moves.")
     assert load_agent("runs/vin-ppo-1").settings.layout == "scatter"
     code, out, _ = gridnav("eval", "runs/vin-ppo-1", "--json", "--episodes", 50)
     scores = json.loads(out)
@@ -54,6 +60,16 @@ def test_the_main_job(gridnav, tmp_path):
     with Image.open(tmp_path / "a.gif") as gif:
         assert gif.n_frames > 4 and gif.width > 3 * 500
     assert gridnav("train", "--out", "runs/vin-ppo-1")[0] == 2
+
+
+def test_main_leaves_its_process_as_it_was(gridnav):
+    def state():
+        handlers = warnings.formatwarning, signal.getsignal(signal.SIGTERM)
+        return dict(os.environ), gc.get_threshold(), handlers, torch.get_num_threads()
+
+    before = state()
+    assert gridnav("eval", "vin", "--episodes", 100)[0] == 0 and state() == before
+    assert gc.get_threshold()[0] < 100_000 and "GOMP_SPINCOUNT" not in os.environ
 
 
 def test_test_maps_are_never_imitated(gridnav):

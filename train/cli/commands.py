@@ -65,13 +65,6 @@ def _if_stopped(advice: str, begun: Path) -> Iterator[None]:
 
 
 def _train(flags: Flags) -> int:
-    from train.cli.rehearsal import rehearsing
-
-    with rehearsing(flags.get("planner", "vin")):
-        return _run(flags)
-
-
-def _run(flags: Flags) -> int:
     from train.config import RunConfig
     from train.folder import RUN_FILE, new_folder, read_config
     from train.runs import Run
@@ -99,6 +92,8 @@ def _run(flags: Flags) -> int:
         result = run.execute(folder, resume)
     if result.split != "test":
         print(f"This map has no test goal in reach, so these scores are on {result.split} tasks.")
+    if result.objective:
+        print(f"Imitated {result.objective}.")
     print(result.scores)
     if result.following is not None:
         print(result.following)
@@ -119,22 +114,23 @@ def _eval(flags: Flags) -> int:
 
 def _render(flags: Flags) -> int:
     from agents.storage.agent_files import as_agent
-    from train import pictures
     from train.cli import windows
+    from train.drawing.episodes import episode_frames, film
+    from train.drawing.files import picture_format, save_frames
 
     env, seed = _take_env(flags), flags.get("seed", 0)
     agent = as_agent(flags["agent"], **env)
     episodes = checks.whole("episodes", flags["episodes"], 1) if "episodes" in flags else None
     if "out" not in flags:
-        windows.watch(pictures.film(agent, seed, episodes, **env))
+        windows.watch(film(agent, seed, episodes, **env))
         return 0
-    if pictures.picture_format(flags["out"]) == ".png":
-        frames: Any = pictures.episode_frames(agent, seed, last_only=True, **env)
+    if picture_format(flags["out"]) == ".png":
+        frames: Any = episode_frames(agent, seed, last_only=True, **env)
     else:
         settings = agent.plain_world("render", **env)
         one_is_enough = settings.one_task or settings.cells > 128**2
-        frames = pictures.film(agent, seed, episodes or (1 if one_is_enough else 4), **env)
-    pictures.save_frames(frames, flags["out"])
+        frames = film(agent, seed, episodes or (1 if one_is_enough else 4), **env)
+    save_frames(frames, flags["out"])
     _say(f"Wrote {flags['out']}")
     return 0
 
@@ -160,7 +156,6 @@ def _play(flags: Flags) -> int:
 
 def _plan(flags: Flags) -> int:
     from agents import Navigator, NoRouteError
-    from agents.storage.agent_files import as_agent
 
     out, costs_file, ends = (
         flags.get("out"),
@@ -168,16 +163,15 @@ def _plan(flags: Flags) -> int:
         _take(flags, "start", "goal"),
     )
     if out is not None:
-        from train import pictures, route_pictures
+        from train.drawing.files import picture_format
+        from train.drawing.routes import draw_route
 
-        pictures.picture_format(out)
-    form, path = _take(flags, "json", "waypoints"), flags["map"]
-    rules = _take(flags, "moves", "corner_cutting", "zones")
-    agent = as_agent(flags.pop("agent"), **rules) if "agent" in flags else None
-    has_legend, grid = bool(flags.keys() & {"walls", "unknown"}), _take_map(flags)
-    as_picture = agent is not None and agent.abilities.reads_pictures and not has_legend
-    options = _take(flags, "radius", "world", "clearance", "keepout")
-    navigator = Navigator(path if as_picture else grid, agent, **options, **rules)
+        picture_format(out)
+    form = _take(flags, "json", "waypoints")
+    # Without a legend, the map is read as the agent sees it, which may be in colour.
+    grid = _take_map(flags) if flags.keys() & {"walls", "unknown"} else flags["map"]
+    options = "agent", "radius", "world", "clearance", "keepout", "moves", "corner_cutting", "zones"
+    navigator = Navigator(grid, **_take(flags, *options))
     if costs_file is not None:
         navigator.save_costs(costs_file)
         _say(f"Wrote {costs_file}")
@@ -189,7 +183,7 @@ def _plan(flags: Flags) -> int:
     except NoRouteError as error:
         result = error
     if out is not None:
-        route_pictures.draw_route(navigator, result, cells, out)
+        draw_route(navigator, result, cells, out)
     if isinstance(result, NoRouteError):
         _say(f"gridnav: {result}")
         return 1
@@ -212,20 +206,20 @@ def _describe(route: Any, as_waypoints: bool) -> str:
 
 def _learn(flags: Flags) -> int:
     from agents import save_agent
-    from agents.imitation.picture_costs import fit_costs
-    from agents.imitation.surveys import clean, read_folder
-    from train.route_pictures import draw_surveys
+    from agents.costs.learning import fit_costs
+    from agents.costs.tracks import clean, read_folder
+    from train.drawing.routes import draw_places
 
     out = _new_file(flags["out"])
     picture = _new_file(
         str(out.with_name(f"{out.stem}-costs.png") if out.suffix else out / "costs.png")
     )
-    surveys, drawn_walls = clean(read_folder(flags["folder"]))
-    agent = fit_costs(surveys, drawn_walls, flags.get("seed", 0), progress=True)
+    places, drawn_walls = clean(read_folder(flags["folder"]))
+    agent = fit_costs(places, drawn_walls, flags.get("seed", 0), progress=True)
     save_agent(agent, out)
-    draw_surveys(agent, surveys, picture)
-    count = sum(len(survey.routes) for survey in surveys)
-    print(f"{out}: costs from {count} routes on {len(surveys)} pictures")
+    draw_places(agent, places, picture)
+    count = sum(len(place.routes) for place in places)
+    print(f"{out}: costs from {count} routes on {len(places)} pictures")
     _say(f"See {picture}. To use them: gridnav plan PICTURE --agent {out} --start ... --goal ...")
     return 0
 

@@ -5,12 +5,13 @@ import gc
 import os
 import signal
 import sys
-import threading
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from train.cli.parser import parse
+
+_PIPE_CLOSED = 141
 
 
 class _Terminated(KeyboardInterrupt):
@@ -28,15 +29,6 @@ def _report(message: str, cause: BaseException) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exits with 0, with 1 if there is no route or a run failed, or with 2 on bad input."""
     flags = parse(sys.argv[1:] if arguments is None else arguments)
-    # OpenMP's idle threads spin for milliseconds, which starves runs that go side by side.
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
-    os.environ.setdefault("KMP_BLOCKTIME", "0")
-    # Importing and compiling make millions of lasting objects, and each collection visits them all.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    warnings.formatwarning = lambda message, *_, **__: f"gridnav: {message}\n"
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, _terminate)
     try:
         from train.cli.commands import COMMANDS
         from train.cli.overwriting import refuse_to_overwrite_inputs
@@ -44,8 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         refuse_to_overwrite_inputs(flags)
         return COMMANDS[flags.pop("command")](flags)
     except BrokenPipeError:  # The reader, such as head, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _PIPE_CLOSED
     except (ValueError, OSError, MemoryError, FloatingPointError) as error:
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}"
@@ -56,3 +47,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as stop:
         _report("stopped", stop)
         return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
+
+
+def console_script() -> int:
+    """``main``, in a process that is the command's own, and so may be set up for it."""
+    # OpenMP's idle threads spin for milliseconds, which starves runs that go side by side.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    os.environ.setdefault("KMP_BLOCKTIME", "0")
+    # Importing and compiling make millions of lasting objects, and each collection visits them all.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    warnings.formatwarning = lambda message, *_, **__: f"gridnav: {message}\n"
+    signal.signal(signal.SIGTERM, _terminate)
+    if (code := main()) == _PIPE_CLOSED:  # Or Python would fail again, flushing as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return code

@@ -1,9 +1,13 @@
 """Windows: watching an agent, and steering by hand."""
 
+import contextlib
+import itertools
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
+from gridnav_env.playing import play
 from gridnav_env.rendering import FRAMES_PER_SECOND
 from gridnav_env.rendering.frames import draw_scene
 from gridnav_env.rendering.window import Window
@@ -21,6 +25,8 @@ KEYS = {
     "NW": ("q", "[7]"),
 }
 KEYS |= {"left": KEYS["W"], "right": KEYS["E"], "forward": KEYS["N"]}
+_RATE, _PAUSE = 60, 30
+"""Frames a second while it waits for a key, and the frames that an ending stays in view."""
 INSTRUCTIONS = (
     "Arrows, WASD or the number pad move, or turn and drive; Q E Z C go diagonally; N skips; "
     "Esc quits."
@@ -41,37 +47,38 @@ def watch(frames: Iterable[np.ndarray]) -> None:
 
 def steer(settings: Settings, seed: int | None) -> Iterator[tuple[Episode, bool, float]]:
     """Lets a person play. Yields each ended episode, its success and its return."""
-    names = settings.motion.names
-    actions = {key: action for action, name in enumerate(names) for key in KEYS[name]}
     simulator, window = Simulator(settings, record_routes=True), Window("GridNav")
     if seed is not None:
         simulator.seed(seed)
-    simulator.reset()
-    states, taken = [], []
-    try:
+    with contextlib.closing(window):
         while not window.closed:
-            window.show(draw_scene(simulator.scene()), 60)
-            key = window.keys.pop(0) if window.keys else None
-            if key == "escape":
-                return
-            if key in actions:
-                states.append(simulator.episodes["state"][0].copy())
-                taken.append(actions[key])
-                simulator.step_single(actions[key])
-                window.set_title(f"GridNav: return {simulator.episodes[0]['total']:z.3f}")
-            if simulator.episodes[0]["done"]:
-                episode = Episode(simulator.maps[0].copy(), np.array(states), np.array(taken))
-                yield (
-                    episode,
-                    bool(simulator.episodes[0]["success"]),
-                    simulator.episodes[0]["total"],
-                )
-                for _ in range(30):
-                    window.show(draw_scene(simulator.scene()), 60)
+            simulator.reset()
+            episode, person = simulator.episodes[0], partial(_await_key, window, simulator)
+            moves = itertools.takewhile(lambda move: move[1] is not None, play(simulator, person))
+            steps = np.array([(*episode["state"], action) for _, action in moves])
+            if episode["done"]:
+                played = Episode(simulator.maps[0].copy(), steps[:, :3], steps[:, 3])
+                yield played, bool(episode["success"]), episode["total"]
+                for _ in range(_PAUSE):
+                    _show(window, simulator)
                 # Keys pressed on the old map must not move the agent on the new one.
                 window.keys = [key for key in window.keys if key == "escape"]
-            if simulator.episodes[0]["done"] or key == "n":
-                simulator.reset()
-                states, taken = [], []
-    finally:
-        window.close()
+
+
+def _await_key(window: Window, simulator: Simulator, _live: np.ndarray) -> int | None:
+    """The action that a person asks for; None if they skip the task or quit."""
+    names = simulator.settings.motion.names
+    actions = {key: action for action, name in enumerate(names) for key in KEYS[name]}
+    while not window.closed:
+        _show(window, simulator)
+        key = window.keys.pop(0) if window.keys else ""
+        if key == "escape":
+            window.close()
+        elif key in actions or key == "n":
+            return actions.get(key)
+    return None
+
+
+def _show(window: Window, simulator: Simulator) -> None:
+    window.set_title(f"GridNav: return {simulator.episodes[0]['total']:z.3f}")
+    window.show(draw_scene(simulator.scene()), _RATE)

@@ -14,7 +14,7 @@ from agents.evaluation.scores import OF_SUCCESSES, POSSIBLE, Estimate
 from agents.progress import progress_bar
 from agents.storage.files import write_atomically
 from gridnav_env import checks
-from train import plots
+from train.drawing import plots
 from train.experiments.files import Experiment, Job
 from train.experiments.jobs import run_locally, run_on_cluster
 from train.folder import claim, read_json, write_csv, write_json

@@ -126,7 +126,8 @@ def _work(pipe: Connection, job: Job, threads: int, scratch: str) -> None:
 
 def _run_on_worker(job: Job) -> Record:
     """Seeds are global to a process, so the threads of one Dask worker take turns."""
-    with _ONE_AT_A_TIME:
+    with _ONE_AT_A_TIME, contextlib.ExitStack() as undo:
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
         return run_job(job, 1)
 
 

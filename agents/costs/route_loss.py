@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from agents.layers.distance import distances
+from gridnav_env.dynamics.motion import Motion
 
 
 class Routes(NamedTuple):
@@ -28,7 +29,7 @@ class Routes(NamedTuple):
     straying: np.ndarray
 
 
-def route_loss(costs: Tensor, routes: Routes, margin: float) -> Tensor:
+def route_loss(costs: Tensor, motion: Motion, routes: Routes, margin: float) -> Tensor:
     """log(the demonstrated route's cost) − log(the cheapest route's, with straying made cheaper).
 
     The first is the cheapest way through the route's own cells, so a route needs no moves, and
@@ -36,6 +37,7 @@ def route_loss(costs: Tensor, routes: Routes, margin: float) -> Tensor:
 
     Args:
         costs: Of each move out of each cell of the maps, (M, H, W, O, A). Infinity blocks.
+        motion: What the moves are.
         routes: On those maps.
         margin: The share by which a cell that strays fully is cheaper.
     """
@@ -49,7 +51,8 @@ def route_loss(costs: Tensor, routes: Routes, margin: float) -> Tensor:
     along = np.where(straying == 0, 1.0, math.inf)
     anywhere = np.where(straying < math.inf, 1 - margin * straying.clip(0, 1), math.inf)
     both = np.concatenate([kinds, kinds]), np.concatenate([along, anywhere])
-    distance = distances(table, *(torch.from_numpy(one).to(costs.device) for one in both))
+    own_rows, ground = (torch.from_numpy(one).to(costs.device) for one in both)
+    distance = distances(table, own_rows, motion.table, ground)
     shown, cheapest = distance.unflatten(0, (2, count))[:, each, *routes.starts.T]
     possible = shown.isfinite() & (shown > 0)
     return (shown[possible].log() - cheapest[possible].log()).sum().float() / count

@@ -1,4 +1,4 @@
-"""Costs that are read off a picture, as an agent."""
+"""Costs that are read off a picture."""
 
 import hashlib
 import itertools
@@ -6,32 +6,23 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
+from agents.costs.base import MoveCosts
 from agents.planners.context import ContextNet, factors_of_leaving
-from agents.policies.base import Abilities, GridPolicy, MoveCosts
-from agents.policies.planes import Planes
 from gridnav_env import checks
 from gridnav_env.dynamics.motion import SIXTEEN
 from gridnav_env.maps import GridMap
 from gridnav_env.maps.pictures import read_picture
 
-SPACES = spaces.Box(0, 1, (4, 1, 1)), spaces.Discrete(SIXTEEN.actions)
-"""Those of a policy that never acts: walls, red, green and blue; and the sixteen moves."""
 _DILATIONS = 1, 1, 2, 1
 
 
-class PictureCosts(GridPolicy):
+class PictureCosts(nn.Module):
     """What ``learn_costs`` learns: a net on any picture, and a memory of each that it learned from.
 
-    It has no episodes to act in. ``Navigator`` searches its costs.
-
     Args:
-        observation_space: As in ``SPACES``.
-        action_space: Likewise.
-        lr_schedule: Unused.
         cell: The side, in pixels, of the cells that have a cost.
         places: For each picture remembered: its ``digest``, and its rows and columns of cells.
         drawn_walls: Whether what is dark or grey in a line drawing is a wall.
@@ -39,15 +30,11 @@ class PictureCosts(GridPolicy):
 
     def __init__(
         self,
-        observation_space: spaces.Space,
-        action_space: spaces.Space,
-        lr_schedule: Any = None,
         cell: int = 1,
         places: list[list[Any]] | None = None,
         drawn_walls: bool = False,
     ) -> None:
-        super().__init__(observation_space, action_space)
-        self.planes = Planes.of(observation_space, 0)
+        super().__init__()
         self.cell, self.drawn_walls = (
             checks.whole("cell", cell, 1, checks.MAX_SIDE),
             bool(drawn_walls),
@@ -66,19 +53,12 @@ class PictureCosts(GridPolicy):
         )
 
     @property
-    def abilities(self) -> Abilities:
-        return Abilities(any_size=True, reads_pictures=True)
-
-    @property
     def blueprint(self) -> dict[str, Any]:
+        """The arguments that build it again, as plain data."""
         return {"cell": self.cell, "places": self.places, "drawn_walls": self.drawn_walls}
 
-    def predict(self, *_: Any, **__: Any) -> Any:
-        raise ValueError(
-            "costs from pictures give routes, not actions; use plan_route or Navigator"
-        )
-
     def read_map(self, source: Any) -> GridMap:
+        """A user's map or photo, with its colours."""
         return read_picture(source, self.drawn_walls)
 
     @staticmethod
@@ -103,7 +83,7 @@ class PictureCosts(GridPolicy):
     @torch.no_grad()
     def move_costs(self, planes: np.ndarray, grid: GridMap) -> MoveCosts:
         """Pixel by pixel, so that a wall blocks however thin it is, and a door stays open."""
-        log_factors, digest = self.net(self.encode(grid).to(self.device)), self.digest(grid)
+        log_factors, digest = self.net(self.encode(grid)), self.digest(grid)
         for (known, *_), memory in zip(self.places, self.memories, strict=True):
             log_factors += memory if known == digest else 0
         costs = self.costs_of(log_factors).flatten(0, 3).double().numpy(force=True)

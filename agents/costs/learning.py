@@ -10,13 +10,11 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from agents.agent import Agent
-from agents.imitation.routes import Routes, route_loss
-from agents.imitation.surveys import Recording, Survey, clean, evenly
-from agents.imitation.trainer import Trainer
-from agents.policies.pictures import SPACES, PictureCosts, clear_moves
+from agents.costs.pictures import PictureCosts, clear_moves
+from agents.costs.route_loss import Routes, route_loss
+from agents.costs.tracks import Place, Recording, clean, evenly
 from agents.progress import progress_bar
-from agents.training_env import TrainingEnv
+from agents.trainer import Trainer
 from gridnav_env import checks
 from gridnav_env.dynamics.motion import SIXTEEN
 
@@ -32,13 +30,13 @@ _BLUR, _TURN = 2.0, 3.0
 
 def learn_costs(
     pictures: Sequence[Any], routes: Sequence[Sequence[Any]], seed: int = 0, progress: bool = False
-) -> Agent:
+) -> PictureCosts:
     """Learns costs under which the given routes are the cheapest, for ``plan_route``.
 
     Args:
         pictures: Photos, plans or ROS maps, as files or as arrays (H, W, 3).
         routes: For each picture, a list of (T, 2) arrays of (row, col) in its pixels.
-        seed: The same seed gives the same agent on one machine.
+        seed: The same seed gives the same costs on one machine.
         progress: Whether to show a bar on stderr.
     """
     if isinstance(pictures, str) or len(pictures) != len(routes):
@@ -54,42 +52,44 @@ def learn_costs(
     return fit_costs(*clean(recordings), seed, progress)
 
 
-def fit_costs(surveys: list[Survey], drawn_walls: bool, seed: int, progress: bool = False) -> Agent:
+def fit_costs(
+    places: list[Place], drawn_walls: bool, seed: int, progress: bool = False
+) -> PictureCosts:
     """The net learns what holds in any picture, and then a memory of each place the rest."""
     checks.whole("seed", seed, 0, 2**31 - 1)
-    cell = max(1, round(np.median([max(one.grid.walls.shape) for one in surveys]) / _CELLS_A_SIDE))
-    merged: dict[str, Survey] = {}
-    for survey in surveys:
-        same = merged.setdefault(PictureCosts.digest(survey.grid), survey._replace(routes=[]))
-        same.routes.extend(survey.routes)
-    places = [
+    cell = max(1, round(np.median([max(one.grid.walls.shape) for one in places]) / _CELLS_A_SIDE))
+    merged: dict[str, Place] = {}
+    for place in places:
+        same = merged.setdefault(PictureCosts.digest(place.grid), place._replace(routes=[]))
+        same.routes.extend(place.routes)
+    remembered = [
         [digest, *(-(-side // cell) for side in one.grid.walls.shape)]
         for digest, one in merged.items()
     ]
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        policy = PictureCosts(*SPACES, None, cell, places, drawn_walls)
-    scenes = [_Scene(policy, survey) for survey in merged.values()]
+        learned = PictureCosts(cell, remembered, drawn_walls)
+    scenes = [_Scene(learned, place) for place in merged.values()]
     with progress_bar("learning costs", progress) as bar:
-        for _ in _net_trainer(policy, scenes, seed):
+        for _ in _net_trainer(learned, scenes, seed):
             bar.update(0.6 / _NET_STEPS)
-        for number, (scene, memory) in enumerate(zip(scenes, policy.memories, strict=True)):
-            memory.copy_(_remember(policy, scene, np.random.default_rng([seed, number])))
+        for number, (scene, memory) in enumerate(zip(scenes, learned.memories, strict=True)):
+            memory.copy_(_remember(learned, scene, np.random.default_rng([seed, number])))
             bar.update(0.3999 / len(scenes))
-    return Agent(policy.eval(), TrainingEnv(None, ("pictures",)))
+    return learned.eval()
 
 
 class _Scene:
-    """A survey in cells.
+    """A place in cells.
 
     Attributes:
         planes: As the net takes them.
         routes: Each one's cells (T, 2).
     """
 
-    def __init__(self, policy: PictureCosts, survey: Survey) -> None:
-        self.planes, cell = policy.encode(survey.grid), policy.cell
-        self.routes = [(evenly(route, cell / 2) + 0.5) // cell for route in survey.routes]
+    def __init__(self, learned: PictureCosts, place: Place) -> None:
+        self.planes, cell = learned.encode(place.grid), learned.cell
+        self.routes = [(evenly(route, cell / 2) + 0.5) // cell for route in place.routes]
         self.routes = [route.astype(int) for route in self.routes]
         # A cell with any wall in it blocks, so that thin walls hold, unless a route shows a way.
         blocked = self.planes[0, 0].numpy() > 0
@@ -117,31 +117,31 @@ class _Scene:
             np.zeros(len(chosen), int), np.pad(starts, ((0, 0), (1, 0))), goals, straying
         )
         costs = torch.where(self._open, PictureCosts.costs_of(log_factors), math.inf)
-        return route_loss(costs, routes, margin)
+        return route_loss(costs, SIXTEEN, routes, margin)
 
 
-def _net_trainer(policy: PictureCosts, scenes: list[_Scene], seed: int) -> Trainer:
+def _net_trainer(learned: PictureCosts, scenes: list[_Scene], seed: int) -> Trainer:
     shares = np.array([len(scene.routes) for scene in scenes], float)
 
     def loss(step: int, _progress: float) -> Tensor:
         rng = np.random.default_rng([seed, step, 0])
         scene = scenes[rng.choice(len(scenes), p=shares / shares.sum())]
         # The picture is turned, but never mirrored, since people keep to one side.
-        log_factors = policy.net(scene.planes, int(rng.integers(4)))
+        log_factors = learned.net(scene.planes, int(rng.integers(4)))
         restraint = _NET_DECAY * log_factors.square().mean()
         return scene.loss(log_factors, rng, _ROUTES_A_STEP, _NET_MARGIN) + restraint
 
-    return Trainer(policy, [(list(policy.net.parameters()), 1.0)], loss, _NET_RATE, _NET_STEPS)
+    return Trainer(learned, [(list(learned.net.parameters()), 1.0)], loss, _NET_RATE, _NET_STEPS)
 
 
-def _remember(policy: PictureCosts, scene: _Scene, rng: np.random.Generator) -> Tensor:
+def _remember(learned: PictureCosts, scene: _Scene, rng: np.random.Generator) -> Tensor:
     """What must be added to the net's log factors at one place: the mean of a gradient descent.
 
     Each gradient is a route's own cells, less those of its rival. It is blurred, since the next
     person will walk near this one, and not in the same steps.
     """
     with torch.no_grad():
-        general = policy.net(scene.planes)
+        general = learned.net(scene.planes)
     memory, total = torch.zeros_like(general), torch.zeros_like(general)
     for step in range(_MEMORY_STEPS):
         memory.requires_grad_()

@@ -1,32 +1,23 @@
-"""An agent's episodes as frames, a GIF or a PNG."""
+"""An agent's episodes as frames."""
 
-import collections
-import io
 import itertools
 import math
-import os
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from agents import Agent
-from agents.evaluation.rollouts import play
+from agents.evaluation.rollouts import play_out
 from agents.storage.agent_files import as_agent
-from agents.storage.files import write_atomically
-from gridnav_env import checks
 from gridnav_env.dynamics.observations import known_along
 from gridnav_env.grid import COMPASS
 from gridnav_env.rendering import FRAMES_PER_SECOND
 from gridnav_env.rendering.frames import draw_scene
 from gridnav_env.simulator import Scene, Simulator
-from train.beliefs import draw_beliefs
-from train.gif import encode_gif
-from train.panels import Insights, Panel, side_by_side
+from train.drawing.beliefs import draw_beliefs
+from train.drawing.panels import Insights, Panel, side_by_side
 
-FORMATS = ".gif", ".png"
 _BELIEFS_SIDE = 512
 _MOST_FRAMES, _MOST_CELLS = 60, 2**24
 """Of an episode. A long one, or one on a large map, skips some frames."""
@@ -73,7 +64,7 @@ def _episode(agent: Agent, seed: int, last_only: bool, changes: dict) -> Iterato
     simulator = Simulator(settings)
     simulator.seed(seed)
     simulator.reset()
-    played, crashed = play(agent, simulator), simulator.scene().crashed
+    played, crashed = play_out(agent, simulator), simulator.scene().crashed
     route, rules = played.cells, beliefs_picture(agent, _BELIEFS_SIDE)
     extra = [] if rules is None else [Panel("What it believes each action does", rules)]
     most = 1 if last_only else settings.how_many(_MOST_CELLS, _MOST_FRAMES)
@@ -83,28 +74,10 @@ def _episode(agent: Agent, seed: int, last_only: bool, changes: dict) -> Iterato
     )
     for length, known in enumerate(moments, start=1):
         if length == len(route) or (most > 1 and (length - 1) % stride == 0):
-            insights = Insights(agent, known) if insights is None or settings.has_fog else insights
+            insights = (
+                Insights(agent, known) if insights is None or not settings.is_static else insights
+            )
             heading = settings.motion.heading(played.trail[length - 1, 0])
             ended = crashed and length == len(route)
             scene = Scene.of(known, settings.has_fog, route[:length], ended, heading)
             yield side_by_side([Panel("Route", draw_scene(scene)), *insights.panels(scene), *extra])
-
-
-def picture_format(path: str | os.PathLike[str]) -> str:
-    """A path's extension, if it is one that ``save_frames`` writes."""
-    return checks.one_of("a picture's extension", Path(path).suffix.lower(), FORMATS)
-
-
-def save_frames(frames: Iterable[np.ndarray], path: str | os.PathLike[str]) -> None:
-    """Writes a looping GIF, or the last frame as a PNG. A GIF lingers on repeated frames."""
-    if picture_format(path) == ".gif":
-        write_atomically(path, encode_gif(frames))
-    else:
-        write_atomically(path, encode_png(collections.deque(frames, maxlen=1)[0]))
-
-
-def encode_png(frame: np.ndarray) -> bytes:
-    """An RGB frame as a file's content."""
-    content = io.BytesIO()
-    Image.fromarray(frame).save(content, "PNG")
-    return content.getvalue()

@@ -14,11 +14,12 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.transforms import Affine2D
 
-from agents import Agent, Navigator, NoRouteError, Route
-from agents.imitation.surveys import Survey
+from agents import Navigator, NoRouteError, Route
+from agents.costs.base import Costs
+from agents.costs.tracks import Place
 from gridnav_env.grid import Cell
 from gridnav_env.rendering.palette import AGENT_MARK, GOAL_MARK, INK, MARGIN, ROUTE, fractions
-from train.pictures import save_frames
+from train.drawing.files import save_frames
 
 _INCHES, _BORDER = 8.0, 0.04
 _MOST_PIXELS = 1500
@@ -35,7 +36,7 @@ def draw_route(
 ) -> None:
     """A route, or how far the agent got, over its costs. Where those are even, over its values."""
     grid, free = navigator.grid, ~navigator.blocked
-    place = _placement(navigator)
+    placement = _placement(navigator)
     rows, cols = (np.flatnonzero((~grid.walls).any(axis=axis)) for axis in (1, 0))
     border = max(1.5, _BORDER * max(np.ptp(rows), np.ptp(cols)))
     top, left = (max(-0.5, part[0] - border) for part in (rows, cols))
@@ -43,12 +44,12 @@ def draw_route(
         min(side - 0.5, part[-1] + border)
         for part, side in zip((rows, cols), free.shape, strict=True)
     )
-    box = place.transform([(left, top), (right, top), (left, bottom), (right, bottom)])
+    box = placement.transform([(left, top), (right, top), (left, bottom), (right, bottom)])
     (width, height), longest = np.ptp(box, axis=0), np.ptp(box, axis=0).max()
     size = max(4.5, _INCHES * width / longest) + 1.8, max(2, _INCHES * height / longest) + 1.2
     figure = Figure(size, dpi=110, layout="compressed")
     axes = figure.subplots()
-    transform = place + axes.transData
+    transform = placement + axes.transData
 
     _draw_ground(axes, navigator, ends[1], transform)
     cells = np.array(result.path or ends[:1])
@@ -126,23 +127,23 @@ def _draw_ground(axes: Axes, navigator: Navigator, goal: Cell | None, transform:
             bar.set_ticks(marks, labels=[f"{mark:.2g}" for mark in marks])
 
 
-def draw_surveys(agent: Agent, surveys: Sequence[Survey], path: str | os.PathLike[str]) -> None:
+def draw_places(costs: Costs, places: Sequence[Place], path: str | os.PathLike[str]) -> None:
     """The learned costs over the pictures that have the most routes, with real and planned ones."""
-    shown = sorted(surveys, key=lambda survey: -len(survey.routes))[:_SHOWN_PICTURES]
+    shown = sorted(places, key=lambda place: -len(place.routes))[:_SHOWN_PICTURES]
     across = math.ceil(math.sqrt(len(shown)))
     down = math.ceil(len(shown) / across)
     figure = Figure((5.5 * across, 4.8 * down + 0.4), dpi=90, layout="constrained")
-    for number, survey in enumerate(shown, start=1):
-        axes, navigator = figure.add_subplot(down, across, number), Navigator(survey.grid, agent)
+    for number, place in enumerate(shown, start=1):
+        axes, navigator = figure.add_subplot(down, across, number), Navigator(place.grid, costs)
         _draw_ground(axes, navigator, None, axes.transData)
-        for real in survey.routes[:: -(-len(survey.routes) // _SHOWN_ROUTES)]:
+        for real in place.routes[:: -(-len(place.routes) // _SHOWN_ROUTES)]:
             (first,) = axes.plot(*real.T[::-1], color=fractions(ROUTE), lw=1.6, **_OUTLINE)
             try:
                 planned = navigator.route(real[0], real[-1]).cells
             except NoRouteError:  # Noise has put its ends on two sides of a wall.
                 planned = real[:1]
             (second,) = axes.plot(*planned.T[::-1], "--", color=fractions(AGENT_MARK), lw=1.6)
-        axes.set_title(Path(survey.name).name, parse_math=False)
+        axes.set_title(Path(place.name).name, parse_math=False)
     labels = "a route that it learned from", "its own between the same ends"
     figure.legend([first, second], labels, loc="outside lower center", ncols=2, frameon=False)
     _save(figure, path)

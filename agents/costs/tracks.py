@@ -18,7 +18,7 @@ _SLACK = 0.03
 _LEAST_SLACK, _STRAY_SHARE, _DARK_SHARE = 3.0, 0.1, 0.05
 
 
-class Survey(NamedTuple):
+class Place(NamedTuple):
     """One picture, and routes on it as (row, col) in its pixels, each (T, 2)."""
 
     name: str
@@ -48,8 +48,8 @@ def read_folder(folder: str | os.PathLike[str]) -> list[Recording]:
     return recordings
 
 
-def clean(recordings: list[Recording]) -> tuple[list[Survey], bool]:
-    """The surveys, and whether line drawings have walls: they do if the routes keep off them."""
+def clean(recordings: list[Recording]) -> tuple[list[Place], bool]:
+    """The places, and whether line drawings have walls: they do if the routes keep off them."""
     on_dark = []
     for _, picture, routes in recordings:
         drawn, bare = (read_picture(picture, drawn_walls).walls for drawn_walls in (True, False))
@@ -59,16 +59,16 @@ def clean(recordings: list[Recording]) -> tuple[list[Survey], bool]:
             ]
     points = np.concatenate([[], *on_dark])
     drawn_walls = bool(len(points) and points.mean() < _DARK_SHARE)
-    surveys = [
-        _survey(name, read_picture(picture, drawn_walls), routes)
+    places = [
+        _cleaned(name, read_picture(picture, drawn_walls), routes)
         for name, picture, routes in recordings
     ]
-    if not any(survey.routes for survey in surveys):
+    if not any(place.routes for place in places):
         raise ValueError(
             "no route is left to learn from; points are (row, col) in the picture's pixels, or "
             "x and y in metres"
         )
-    return [survey for survey in surveys if survey.routes], drawn_walls
+    return [place for place in places if place.routes], drawn_walls
 
 
 def _finite(route: np.ndarray) -> np.ndarray:
@@ -79,7 +79,7 @@ def _pixels(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return points.clip(0, np.subtract(shape, 1)).round().astype(int)
 
 
-def _survey(name: str, grid: GridMap, routes: Mapping[str, np.ndarray]) -> Survey:
+def _cleaned(name: str, grid: GridMap, routes: Mapping[str, np.ndarray]) -> Place:
     if grid.walls.all():
         raise ValueError(f"{name}: its map has no free cell")
     nearest_free = ndimage.distance_transform_edt(
@@ -96,7 +96,7 @@ def _survey(name: str, grid: GridMap, routes: Mapping[str, np.ndarray]) -> Surve
             warnings.warn(f"{name}: route {label} goes nowhere, and is skipped", stacklevel=4)
         else:
             kept.append(moved[near].astype(float))
-    return Survey(name, grid, kept)
+    return Place(name, grid, kept)
 
 
 def evenly(route: np.ndarray, spacing: float) -> np.ndarray:

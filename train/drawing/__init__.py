@@ -1,0 +1,1 @@
+"""Frames, charts and pictures of routes. None needs a display."""
