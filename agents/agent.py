@@ -23,7 +23,6 @@ class Agent:
 
     Attributes:
         origin: Where it learned. ``settings`` is the main part of that.
-        abilities: What it can do. One that is no SB3 policy is trusted with any size.
     """
 
     def __init__(self, policy: Any, settings: Settings | TrainingEnv) -> None:
@@ -31,8 +30,13 @@ class Agent:
         self.policy = policy = getattr(policy, "_orig_mod", policy)
         self.origin = settings if isinstance(settings, TrainingEnv) else TrainingEnv(settings)
         self._is_ours = isinstance(policy, GridPolicy)
-        usual = Abilities(any_size=not isinstance(policy, BasePolicy))
-        self.abilities: Abilities = policy.abilities if self._is_ours else usual
+
+    @property
+    def abilities(self) -> Abilities:
+        """What it can do. One that is no SB3 policy is trusted with any size."""
+        if self._is_ours:
+            return self.policy.abilities
+        return Abilities(any_size=not isinstance(self.policy, BasePolicy))
 
     @classmethod
     def of(cls, source: Any) -> "Agent":
@@ -67,17 +71,22 @@ class Agent:
             self.require_world("this")
         return self.origin.settings or Settings()
 
+    @property
+    def env_id(self) -> str | None:
+        """That of its own env, if that is not GridNav and the id alone makes it again."""
+        return self.origin.env_id if self.abilities.any_env else None
+
     def require_world(self, user: str, is_told: bool = False) -> None:
         """Refuses a use on GridNav itself that would mislead, unless a world ``is_told``."""
         self.origin.require_plain(
-            user, "play it through such an env, with evaluate(agent, env=env)"
+            user, "play it through such an env, with evaluate(agent, env=env) or --env ID"
         )
         if self.has_no_world and not is_told:
             raise no_world(user)
 
     def predict(
         self,
-        observation: np.ndarray,
+        observation: Any,
         state: Any = None,
         episode_start: np.ndarray | None = None,
         deterministic: bool = True,
@@ -103,6 +112,12 @@ class Agent:
     def move_costs(self, planes: np.ndarray, grid: GridMap) -> MoveCosts | None:
         """The costs that it plans by on a map, if it has such."""
         return self.policy.move_costs(planes) if self._is_ours else None
+
+    def rules(self) -> str:
+        """What a model has learned, a rule to a line."""
+        if not self.abilities.any_env:
+            raise ValueError("only an agent from ModelBased learns rules")
+        return str(self.policy.rules())
 
     def beliefs(self) -> list[Belief] | None:
         """What it has learned that each action does, if it learns that."""

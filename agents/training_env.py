@@ -18,10 +18,11 @@ from stable_baselines3.common.vec_env import (
     VecVideoRecorder,
 )
 
+from agents.other_envs import stored_id
 from agents.vec_env import GridNavVecEnv
 from gridnav_env.dynamics.motion import MOTIONS, find_moves
 from gridnav_env.settings import Settings
-from gridnav_env.unwrapping import WATCHERS, foreign_parts, time_limit_of
+from gridnav_env.unwrapping import WATCHERS, foreign_parts, time_limit_of, unknown_wrappers
 
 Worlds = tuple[Settings | None, ...]
 """None stands for one that is not known."""
@@ -35,12 +36,16 @@ class TrainingEnv(NamedTuple):
         foreign: The names of the wrappers that may change the game, and of any other env.
         time_limit: That of a ``TimeLimit`` wrapper, on top of the env's own.
         others: Where else it may have learned, which decides whether a task is new to it.
+        env_id: The id of another env, if ``gym.make`` gives just that from the id alone.
+        is_stock_minigrid: Whether the env is Minigrid's own, with no wrapper that may change it.
     """
 
     settings: Settings | None
     foreign: tuple[str, ...] = ()
     time_limit: int | None = None
     others: Worlds = ()
+    env_id: str | None = None
+    is_stock_minigrid: bool = False
 
     @property
     def worlds(self) -> Worlds:
@@ -58,7 +63,8 @@ class TrainingEnv(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         """Plain data for a file."""
         settings, *others = (one and one.to_json() for one in self.worlds)
-        return self._asdict() | {"settings": settings, "others": others}
+        plain = {name: getattr(self, name) for name in ("foreign", "time_limit", "env_id")}
+        return plain | {"settings": settings, "others": others}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "TrainingEnv":
@@ -66,7 +72,8 @@ class TrainingEnv(NamedTuple):
         worlds = data["settings"], *data.get("others", ())
         settings, *others = (one and Settings.from_json(one) for one in worlds)
         foreign, limit = tuple(map(str, data.get("foreign", ()))), data.get("time_limit")
-        return cls(settings, foreign, None if limit is None else int(limit), tuple(others))
+        env_id = data.get("env_id") and stored_id(data["env_id"])
+        return cls(settings, foreign, limit and int(limit), tuple(others), env_id)
 
     def require_plain(self, user: str, cure: str) -> None:
         """Refuses an env that the settings do not describe in full."""
@@ -89,7 +96,14 @@ def describe(env: gym.Env | VecEnv) -> TrainingEnv:
     if isinstance(env, gym.Env):
         settings = getattr(env.unwrapped, "settings", None)
         settings = settings if isinstance(settings, Settings) else None
-        return TrainingEnv(settings, tuple(foreign_parts(env)), time_limit_of(env))
+        is_stock = settings is None and not unknown_wrappers(env)
+        return TrainingEnv(
+            settings,
+            tuple(foreign_parts(env)),
+            time_limit_of(env),
+            env_id=_registered_id(env) if is_stock else None,
+            is_stock_minigrid=is_stock and type(env.unwrapped).__module__.startswith("minigrid."),
+        )
     *wrappers, inner = layers_of(env)
     if isinstance(inner, GridNavVecEnv):
         parts = [TrainingEnv(inner.settings)]
@@ -102,7 +116,18 @@ def describe(env: gym.Env | VecEnv) -> TrainingEnv:
     foreign = [type(one).__name__ for one in wrappers if not _only_watches(one)]
     foreign += [name for part in parts for name in part.foreign]
     first = parts[0]._replace(foreign=tuple(dict.fromkeys(foreign)))
+    if len(first.foreign) > 1 or len({part.env_id for part in parts}) > 1:
+        first = first._replace(env_id=None)
     return first.also(part.settings for part in parts[1:])
+
+
+def _registered_id(env: gym.Env) -> str | None:
+    spec = env.unwrapped.spec
+    if spec is None or (entry := gym.registry.get(spec.id)) is None:
+        return None
+    given, usual = ({**one.kwargs, "render_mode": None} for one in (spec, entry))
+    is_same = repr(given) == repr(usual) and time_limit_of(env) == entry.max_episode_steps
+    return spec.id if is_same else None
 
 
 def _only_watches(wrapper: VecEnv) -> bool:

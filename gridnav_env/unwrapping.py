@@ -21,9 +21,10 @@ WATCHERS = {
     "RenderCollection",
     "TimeLimit",  # It changes no step, and evaluation applies its limit.
     "PatchedTimeLimit",  # What RL Zoo puts in its place.
+    "ViewOnly",  # It drops only what the model would not read.
 }
 """The wrappers that only watch, if they come from one of these libraries."""
-_LIBRARIES = "gymnasium.", "stable_baselines3.", "rl_zoo3.", "minari."
+_LIBRARIES = "gymnasium.", "stable_baselines3.", "rl_zoo3.", "minari.", "gridnav_env."
 
 
 def wrappers_of(env: gym.Env) -> Iterator[gym.Wrapper]:

@@ -1,4 +1,4 @@
-"""Other people's worlds, as GridNav's planes."""
+"""Wrappers for other people's worlds."""
 
 from typing import Any, NamedTuple, SupportsFloat, cast
 
@@ -6,6 +6,36 @@ import gymnasium as gym
 import numpy as np
 
 from gridnav_env.dynamics.observations import observation_of
+
+_VIEW = "image", "direction"
+_LARGEST_VIEW = 63
+
+
+def view_side(space: gym.Space) -> int:
+    """V, if observations have an ``image`` (V, V, 3) and a ``direction`` as Minigrid's do; or 0."""
+    if not isinstance(space, gym.spaces.Dict) or not set(_VIEW) <= space.keys():
+        return 0
+    image, direction = (space[name] for name in _VIEW)
+    side = (image.shape or (0,))[0]
+    has_bytes = (
+        isinstance(image, gym.spaces.Box) and image.dtype.kind in "iu" and image.high.max() < 256
+    )
+    is_square = image.shape == (side, side, 3) and side % 2 == 1 and 3 <= side <= _LARGEST_VIEW
+    return side if has_bytes and is_square and getattr(direction, "n", 0) == 4 else 0
+
+
+class ViewOnly(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
+    """Leaves only ``image`` and ``direction``, since no vector env of SB3's can hold a mission."""
+
+    def __init__(self, env: gym.Env) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        gym.ObservationWrapper.__init__(self, env)
+        whole: Any = env.observation_space
+        self.observation_space = gym.spaces.Dict({name: whole[name] for name in _VIEW})
+
+    def observation(self, observation: dict[str, Any]) -> dict[str, Any]:
+        """Without the rest."""
+        return {name: observation[name] for name in _VIEW}
 
 
 class _Task(NamedTuple):

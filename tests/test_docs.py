@@ -57,8 +57,8 @@ def test_experiments_load(code, tmp_path):
 @pytest.mark.parametrize(
     "path", sorted(ROOT.glob("docs/examples/*.py")), ids=lambda path: path.stem
 )
-def test_examples_learn(path, capsys):
-
+def test_examples_learn(path, capsys, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     with patch.dict(PLANNERS), patch.dict(LAYOUTS):
         runpy.run_path(str(path), run_name="__main__")
     assert float(capsys.readouterr().out.split()[-1]) > (0.5 if path.stem == "frozen_lake" else 0.6)

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from agents import Demonstrations
+from agents.other_envs import imported_id, stored_id
 from agents.planners import planner_options
 from agents.storage.agent_files import as_agent
 from gridnav_env import checks
@@ -46,6 +47,7 @@ class RunConfig:
         device: ``"auto"``, ``"cpu"`` or ``"cuda"``.
         env: The env's arguments.
         initial: An agent to begin from. It imitates only if demonstrations or a length are given.
+        env_id: Another env to learn in, by its Gymnasium id or ``module:id``. Only a model can.
     """
 
     planner: str | None = None
@@ -63,6 +65,7 @@ class RunConfig:
     device: str = "auto"
     env: dict[str, Any] = dataclasses.field(default_factory=dict)
     initial: str | None = None
+    env_id: str | None = None
 
     def __post_init__(self) -> None:
         for name in vars(self).keys() - {"env"}:
@@ -88,6 +91,8 @@ class RunConfig:
         self._refuse_unused()
 
         settings = Settings.of(**self.env)
+        if self.env_id is not None:
+            self._settle_env_id(imported_id(self.env_id), settings)
         if settings.split != "train":
             raise ValueError(f"a run learns on the train split, not {settings.split!r}; drop split")
         if recipe.tabular:
@@ -100,6 +105,13 @@ class RunConfig:
             )
         # A run keeps its map itself, so that it does not depend on the map's file.
         object.__setattr__(self, "env", settings.arguments())
+
+    def _settle_env_id(self, name: str, settings: Settings) -> None:
+        object.__setattr__(self, "env_id", None if name == "GridNav-v0" else name)
+        if self.env_id is not None and self.algo != "model":
+            raise ValueError(f"only algo model learns in another env, such as {name}; use that")
+        if self.env_id is not None and not settings.equals(Settings()):
+            raise ValueError(f"{name} takes none of GridNav's arguments; drop them")
 
     @property
     def _asks_for_imitation(self) -> bool:
@@ -129,11 +141,15 @@ class RunConfig:
         settings = Settings()
         if choices.get("initial"):
             agent = as_agent(choices["initial"])
-            settings, options = agent.plain_world("a run", split="train"), agent.policy.blueprint
-            policy = type(agent.policy)
+            choices = {"env_id": agent.env_id} | choices
+            if choices["env_id"] is None:
+                settings = agent.plain_world("a run", split="train")
+            policy, options = type(agent.policy), agent.policy.blueprint
             fitting = (name for name, one in RECIPES.items() if issubclass(policy, one.policy))
             defaults = {"algo": next(fitting), "planner": options.pop("planner", None)}
             choices = defaults | choices | {"options": options | choices.get("options", {})}
+        if choices.get("env_id") not in (None, "GridNav-v0"):
+            choices = {"algo": "model"} | choices
         if choices.get("demos"):
             shown = Demonstrations.load(choices["demos"]).env_arguments()
             if len(shown["terrain"]) == len(settings.terrain):
@@ -154,10 +170,13 @@ class RunConfig:
 
     def to_json(self) -> dict[str, Any]:
         """Plain data for a file."""
-        return vars(self) | {"env": self.settings.to_json()}
+        data = vars(self) | {"env": self.settings.to_json()}
+        # A comparison knows its finished runs by a hash of this, which must not change for nothing.
+        return {name: one for name, one in data.items() if (name, one) != ("env_id", None)}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         """The inverse of ``to_json``."""
         data = data | {"env": Settings.from_json(data["env"]).arguments()}
+        data["env_id"] = data.get("env_id") and stored_id(data["env_id"])
         return cls(**data)

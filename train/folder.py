@@ -19,7 +19,7 @@ from agents.storage.files import check_version, write_atomically
 from gridnav_env.maps.files import decoding, reading
 from train.config import RunConfig
 
-FORMAT = 2
+FORMAT = 3
 RUN_FILE, STATE_FILE, SCORES_FILE = "run.json", "checkpoint.safetensors", "scores.json"
 _LOCK_FILE = ".lock"
 _PACKAGES = "gridnav", "torch", "stable_baselines3", "sb3_contrib", "gymnasium", "numba", "numpy"

@@ -9,6 +9,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from agents import GridNavVecEnv
 from agents.imitation.pretraining import fit_sight
 from agents.imitation.teachers import longest_route
+from agents.other_envs import make_env
 from agents.planners import PLANNERS, planner_options
 from gridnav_env.settings import Settings
 from train.config import RunConfig
@@ -17,6 +18,7 @@ from train.recipes import REACTIVE_DQN, RECIPES, Recipe, Situation
 _RANDOM_START = {"convex": True, "channels": 34, "reward_channels": 4, "hidden": 32}
 """With no hint about moves, spare channels make it likely that every shift is found."""
 _NEAR, _TUNED_ROUTE = 16, 32
+_STEPS_IN_ANOTHER_ENV = 20_000
 
 
 def recipe_for(config: RunConfig) -> Recipe:
@@ -51,6 +53,8 @@ def env_steps(config: RunConfig) -> int:
     recipe, settings = recipe_for(config), config.settings
     if config.steps:
         return config.steps
+    if config.env_id:
+        return _STEPS_IN_ANOTHER_ENV
     if recipe.tabular:  # Each state must be visited.
         by_area = settings.motion.poses * settings.cells / 256
         return int(recipe.steps * max(by_area, _stretch(settings)))
@@ -115,7 +119,7 @@ def build_model(config: RunConfig) -> BaseAlgorithm:
         arguments["learning_rate"] = lambda left: peak * min(1.0, max(0.0, 2 * left) + 0.02)
     model = recipe.algorithm(
         recipe.policy,
-        GridNavVecEnv(envs, **settings.arguments()),
+        make_env(config.env_id) if config.env_id else GridNavVecEnv(envs, **settings.arguments()),
         policy_kwargs=planner_arguments(config),
         seed=config.seed,
         device=_device(config),

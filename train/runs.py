@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +12,15 @@ import numpy as np
 import torch
 from stable_baselines3.common.logger import configure
 
-from agents import Agent, evaluate, load_agent, save_agent, warm_start
+from agents import Agent, ModelBased, evaluate, load_agent, save_agent, warm_start
+from agents.algorithms.model_based import LearnedLittleWarning
 from agents.evaluation.scores import Scores
 from agents.imitation.pretraining import Pretraining
 from agents.imitation.taste import Following
+from agents.other_envs import FIRST_SEEDS, make_env
 from agents.progress import progress_bar
 from agents.storage.agent_files import AGENT_FILE
-from agents.storage.files import writing
+from agents.storage.files import write_atomically, writing
 from agents.training_env import TrainingEnv
 from gridnav_env.maps.files import decoding
 from gridnav_env.simulator import Simulator
@@ -36,7 +39,7 @@ from train.folder import (
     write_json,
 )
 
-IMITATED_FILE = "imitated.safetensors"
+IMITATED_FILE, RULES_FILE = "imitated.safetensors", "rules.txt"
 _REVIEWS = {"imitation": 5, "reinforcement": 10}
 _SAVE_SECONDS = 20
 
@@ -45,6 +48,7 @@ class Result(NamedTuple):
     """A run's scores, its training time, and what ``pretrain`` reported.
 
     ``split`` is where the scores come from: ``"test"``, unless the map has no goal to spare for it.
+    ``remarks`` say why a model may be of little use.
     """
 
     scores: Scores
@@ -53,6 +57,7 @@ class Result(NamedTuple):
     split: str
     following: Following | None = None
     objective: str | None = None
+    remarks: tuple[str, ...] = ()
 
 
 def train(
@@ -74,8 +79,8 @@ def train(
 
 def _require_same(asked: RunConfig, stored: RunConfig, folder: Path) -> None:
     ours, theirs = ({**data.pop("env"), **data} for data in (asked.to_json(), stored.to_json()))
-    for name in ours:
-        if name != "device" and ours[name] != theirs[name]:
+    for name in ours | theirs:
+        if name != "device" and ours.get(name) != theirs.get(name):
             raise ValueError(
                 f"the run in {folder} was begun with another value of {name}; keep that, or begin "
                 "a new run in another --out, with --from to start from this one's agent"
@@ -100,7 +105,9 @@ class Run:
             steps, seconds = models.imitation_steps(config), config.imitation_seconds
             epochs = models.epochs(config)
             self.pretraining = Pretraining(self.model, steps, config.demos, epochs, seconds, rate)
-        origin = TrainingEnv(self.settings, others=Agent.of(self.model).origin.others)
+        found = Agent.of(self.model).origin
+        origin = TrainingEnv(self.settings, others=found.others)
+        origin = found._replace(env_id=config.env_id) if config.env_id else origin
         self.agent = Agent(self.model.policy, origin)
         self.notes: dict[str, Any] = {
             "phase": "imitation" if config.pretrain else "reinforcement",
@@ -133,17 +140,17 @@ class Run:
             if self.notes["phase"] == "reinforcement":
                 self._reinforce()
         agent = load_agent(self.folder)
-        sample = self._sample("test", 1000)
-        scores = evaluate(agent, **sample)
+        split, scores = self._score(agent, "test", 1000)
         notes = self.notes
         following = Following(*notes["following"]) if notes.get("following") else None
         result = Result(
             scores,
             notes["seconds"],
             notes.get("held_out_error"),
-            sample["split"],
+            split,
             following,
             notes.get("objective"),
+            tuple(notes.get("remarks", ())),
         )
         facts = {name: getattr(result, name) for name in Result._fields[1:]}
         facts["following"] = following and following._asdict() | {"learned": following.learned}
@@ -184,11 +191,12 @@ class Run:
         model.set_random_seed(int(np.random.default_rng([self.config.seed, done]).integers(2**31)))
         if self.recipe.replays:
             model.learning_starts += done
-        with progress_bar(
-            self.config.algo, self.progress, initial=self.notes["share"]
-        ) as self._bar:
+        self._bar = progress_bar(self.config.algo, self.progress, initial=self.notes["share"])
+        with self._bar, warnings.catch_warnings(action="ignore", category=LearnedLittleWarning):
             model.learn(steps - done, callbacks, reset_num_timesteps=False)
             self._advance(model.num_timesteps, 1.0)
+        if isinstance(model, ModelBased):
+            self.notes["remarks"] = model.diagnosis()
         self._enter("done")
 
     def _advance(self, step: int, share: float, losses: list[float] | None = None) -> None:
@@ -206,12 +214,8 @@ class Run:
 
     def _review(self, losses: list[float] | None) -> None:
         self._require_finite()
-        notes, scores = (
-            self.notes,
-            evaluate(
-                self.agent, **self._sample("validation", 300 if self.settings.is_static else 50)
-            ),
-        )
+        notes, is_quick = self.notes, self.settings.is_static and not self.config.env_id
+        _, scores = self._score(self.agent, "validation", 300 if is_quick else 50)
         row = {name: notes[name] for name in ("phase", "step")} | {"seconds": self._seconds()}
         for name in ("success", "shortest", "expected_return", "teacher_return", "optimal_return"):
             row[name] = scores.to_json()[name]
@@ -234,14 +238,17 @@ class Run:
             save_agent(self.agent, self.folder / AGENT_FILE)
         write_csv(self.folder / "metrics.csv", notes["metrics"])
 
-    def _sample(self, split: str, episodes: int) -> dict[str, Any]:
-        """``evaluate``'s arguments: fewer tasks on larger maps."""
+    def _score(self, agent: Agent, split: str, episodes: int) -> tuple[str, Scores]:
+        """The split that was used, and the scores. Larger maps and other envs get fewer tasks."""
+        if self.config.env_id:
+            with contextlib.closing(make_env(self.config.env_id)) as env:
+                return split, evaluate(agent, None, episodes // 5, FIRST_SEEDS[split], env=env)
         try:
             Simulator(self.agent.world(split=split))
         except ValueError:  # A tiny map, with too few goals to give this split one.
             split = "train"
         count = self.settings.how_many(episodes * 32**2, episodes, least=10)
-        return {"split": split, "episodes": count}
+        return split, evaluate(agent, episodes=count, split=split)
 
     def _seconds(self) -> float:
         return round(self.notes["seconds"] + time.perf_counter() - self._clock, 2)
@@ -303,6 +310,8 @@ class Run:
         )
         if (rules := episodes.beliefs_picture(agent)) is not None:
             save_frames([rules], self.folder / "beliefs.png")
+        if agent.abilities.any_env:
+            write_atomically(self.folder / RULES_FILE, agent.rules() + "\n")
         if self.recipe.tabular:
             frames = episodes.episode_frames(agent, last_only=True)
             save_frames(frames, self.folder / "table.png")

@@ -1,5 +1,6 @@
 """The loop that this package's algorithms share: act in every env, then learn."""
 
+import copy
 from abc import abstractmethod
 from typing import Any, NamedTuple, Self
 
@@ -23,10 +24,10 @@ class Step(NamedTuple):
     Otherwise a′ is the action really taken next.
     """
 
-    observations: np.ndarray
+    observations: Any
     actions: np.ndarray
     rewards: np.ndarray
-    next_observations: np.ndarray
+    next_observations: Any
     terminated: np.ndarray
     done: np.ndarray
     next_actions: np.ndarray = np.empty(0)
@@ -42,6 +43,14 @@ def td_target(rewards: Any, next_values: Any, terminated: Any, gamma: float) -> 
     return rewards + gamma * next_values * ~terminated
 
 
+def _put(batch: Any, index: int, observation: Any) -> None:
+    if isinstance(batch, dict):
+        for name, part in batch.items():
+            part[index] = observation[name]
+    else:
+        batch[index] = observation
+
+
 class StepwiseAlgorithm(BaseAlgorithm):
     """An SB3 algorithm that is told each ``Step``. A subclass implements ``_act`` and ``_learn``.
 
@@ -54,6 +63,8 @@ class StepwiseAlgorithm(BaseAlgorithm):
         device: As in SB3.
         **options: SB3's ``policy_kwargs``, ``seed``, ``verbose`` and ``tensorboard_log``.
     """
+
+    takes_dictionaries = False
 
     def __init__(
         self,
@@ -78,7 +89,9 @@ class StepwiseAlgorithm(BaseAlgorithm):
         self._logged_at = 0
         self.gamma = checks.number("gamma", gamma, 0, 1)
         self.max_grad_norm = checks.number("max_grad_norm", max_grad_norm, 0)
-        if isinstance(self.env and self.observation_space, spaces.Dict):
+        if not self.takes_dictionaries and isinstance(
+            self.env and self.observation_space, spaces.Dict
+        ):
             raise ValueError("observations must be one array; use gymnasium's FlattenObservation")
         if _init_setup_model:
             self._setup_model()
@@ -97,7 +110,7 @@ class StepwiseAlgorithm(BaseAlgorithm):
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "policy.optimizer"], []
 
-    def _act(self, observations: np.ndarray) -> np.ndarray:
+    def _act(self, observations: Any) -> np.ndarray:
         """The actions to take while learning."""
         return self.policy.predict(observations, deterministic=False)[0]
 
@@ -154,7 +167,7 @@ class StepwiseAlgorithm(BaseAlgorithm):
         total, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, name, progress_bar
         )
-        assert self.env is not None and isinstance(self._last_obs, np.ndarray)
+        assert self.env is not None
         if reset_num_timesteps:
             self._logged_at = 0
         callback.on_training_start(locals(), globals())
@@ -168,18 +181,17 @@ class StepwiseAlgorithm(BaseAlgorithm):
             observations, actions, self._next_actions = self._last_obs, self._next_actions, None
             assert actions is not None
             new_obs, rewards, dones, infos = self.env.step(actions)
-            assert isinstance(new_obs, np.ndarray)
             self.num_timesteps += self.n_envs
-            self._last_obs = new_obs
+            self._last_obs = new_obs  # type: ignore[assignment]
             callback.update_locals(locals())
             if not callback.on_step():
                 break
             self._update_info_buffer(infos, dones)
             self._update_current_progress_remaining(min(self.num_timesteps, total), total)
 
-            reached, terminated = new_obs.copy(), dones.copy()
-            for index in np.flatnonzero(dones):
-                reached[index] = infos[index]["terminal_observation"]
+            reached, terminated = copy.deepcopy(new_obs), dones.copy()
+            for index in np.flatnonzero(dones).tolist():
+                _put(reached, index, infos[index]["terminal_observation"])
                 terminated[index] = not infos[index].get("TimeLimit.truncated", False)
             if self._take_in(Step(observations, actions, rewards, reached, terminated, dones)):
                 self._n_updates += 1

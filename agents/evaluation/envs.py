@@ -24,7 +24,7 @@ from gridnav_env.env import GridNavEnv
 from gridnav_env.playing import finish
 from gridnav_env.unwrapping import foreign_parts, time_limit_of
 
-_LONGEST_EPISODE = 10**5
+LONGEST_EPISODE = 10**5
 """For an env that is not GridNav, and so may have no time limit."""
 
 
@@ -36,7 +36,8 @@ def env_provenance(agent: Agent, env: Any) -> Provenance:
             f"{type(env).__name__}"
         )
     if (settings := describe(env).settings) is None:
-        return Provenance(f"episodes of {type(env.unwrapped).__name__}", None)
+        name = describe(env).env_id or type(env.unwrapped).__name__
+        return Provenance(f"episodes of {name}", None)
     drawn = provenance(agent, settings)
     return drawn._replace(description=f"{drawn.description}, through the given env")
 
@@ -45,7 +46,7 @@ def play_env(
     agent: Agent, env: Any, count: int, seed: int, deterministic: bool
 ) -> Generator[Columns, None, None]:
     """The results of some episodes. Of a single env, episode i is ``reset(seed=seed + i)``'s."""
-    longest = _LONGEST_EPISODE if describe(env).settings is None else math.inf
+    longest = LONGEST_EPISODE if describe(env).settings is None else math.inf
     with frozen(env) as scales:
         if isinstance(env, VecEnv):
             batch = SharedEpisodes(env, count, seed, scales, longest)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from agents.agent import Agent
-from agents.evaluation.batches import TaskSet, drawn_tasks, filed_tasks, given_tasks
+from agents.evaluation.batches import Provenance, TaskSet, drawn_tasks, filed_tasks, given_tasks
 from agents.evaluation.envs import env_provenance, play_env
 from agents.evaluation.references import (
     Columns,
@@ -21,6 +21,7 @@ from agents.evaluation.references import (
 from agents.evaluation.rollouts import play_out
 from agents.evaluation.scores import Scores
 from agents.evaluation.summary import summarise
+from agents.other_envs import testing_env
 from agents.progress import progress_bar
 from agents.storage.agent_files import as_agent
 from gridnav_env import checks
@@ -52,23 +53,35 @@ def evaluate(
         progress: Whether to show a bar on stderr.
         env: A Gymnasium env or an SB3 ``VecEnv`` to play through instead, wrappers included. The
             scores that cannot be known there are None. Any normalising wrapper learns nothing
-            meanwhile, and returns are those from before it.
+            meanwhile, and returns are those from before it. It may be an id, whose episode i is
+            that of ``reset(seed=10**6 + seed + i)``. A model's own env is made in that way.
         **settings: The env's arguments, where they differ from those that the agent learned in.
     """
     agent = as_agent(agent, **settings)
     if episodes is not None:
         checks.whole("episodes", episodes, 1, 10**7)
     checks.whole("seed", seed, 0)
+    if env is None and tasks is None and not settings:
+        env = agent.env_id
     if env is None:
         chosen = _choose_tasks(agent, tasks, episodes, seed, deterministic, settings)
-        total, provenance = chosen.total, chosen.provenance
         parts = _play_tasks(agent, chosen, deterministic)
-    elif tasks is not None or settings:
+        return _gather(parts, chosen.total, chosen.provenance, seed, progress)
+    if tasks is not None or settings:
         raise ValueError("an env has its own tasks and arguments; give those, or env, not both")
-    else:
-        total, provenance = episodes or 1000, env_provenance(agent, env)
-        parts = play_env(agent, env, total, seed, deterministic)
+    with testing_env(env) as (played, first_seed):
+        total, provenance = episodes or 1000, env_provenance(agent, played)
+        parts = play_env(agent, played, total, first_seed + seed, deterministic)
+        return _gather(parts, total, provenance, seed, progress)
 
+
+def _gather(
+    parts: Generator[Columns, None, None],
+    total: int,
+    provenance: Provenance,
+    seed: int,
+    progress: bool,
+) -> Scores:
     results = []
     bar = progress_bar("evaluating", progress, total, unit="task", delay=1)
     with bar, contextlib.closing(parts), torch.random.fork_rng(devices=[]):

@@ -23,6 +23,7 @@ class Abilities(NamedTuple):
         one_task: Whether it knows only the map and the goal that it learned on.
         values_are_returns: Whether the values that ``inspect`` gives are expected returns.
         imitates: What it learns from in ``pretrain``: ``"states"``, ``"sequences"`` or nothing.
+        any_env: Whether it is made for other people's envs, so that its own may be made again.
     """
 
     any_size: bool = False
@@ -30,6 +31,7 @@ class Abilities(NamedTuple):
     one_task: bool = False
     values_are_returns: bool = False
     imitates: str | None = None
+    any_env: bool = False
 
 
 class Insight(NamedTuple):
@@ -101,7 +103,7 @@ class GridPolicy(BasePolicy):
         if torch.jit.is_tracing():
             raise ValueError("predict gives NumPy arrays, which no trace follows; trace the policy")
         self.set_training_mode(False)
-        actions = self._act(self._checked(observation), deterministic)
+        actions = self._act(self.checked(observation), deterministic)
         return actions if np.ndim(observation) == 4 else actions.reshape(()), state
 
     def _predict(self, observation: Any, deterministic: bool = False) -> Tensor:
@@ -113,7 +115,8 @@ class GridPolicy(BasePolicy):
         self.planes.check_shape(np.shape(observation), self.abilities.any_size)
         return np.ndim(observation) == 4
 
-    def _checked(self, observations: Any) -> np.ndarray:
+    def checked(self, observations: Any) -> np.ndarray:
+        """One observation or several as a batch, if they are what it reads."""
         return self.planes.checked(observations, self.abilities.any_size)
 
     def _act(self, batch: np.ndarray, deterministic: bool) -> np.ndarray:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from agents.planners import Planner
+from agents.policies.watch import Snapshot
 from gridnav_env.jit import kernel
 
 _REMEMBERED_STATES = 2**17
@@ -59,22 +60,30 @@ def best_actions(plans: np.ndarray) -> np.ndarray:
 
 
 class PlanCache:
-    """Whole plans, kept for as long as their maps may come back."""
+    """Whole plans, for as long as nothing that they were made from changes, and there is room.
+
+    Past ``_REMEMBERED_STATES``, only those of the maps at hand are kept. A copy begins empty.
+    """
 
     def __init__(self) -> None:
         self._plans: dict[bytes, np.ndarray] = {}
         self._form: tuple = ()
+        self._snapshot: Snapshot | None = None
 
-    def clear(self) -> None:
-        """Forgets every plan."""
-        self._plans = {}
+    def __reduce__(self) -> tuple[type, tuple]:
+        return PlanCache, ()
 
     def read(
-        self, plan: Callable[[np.ndarray], np.ndarray], maps: np.ndarray, states: np.ndarray
+        self,
+        plan: Callable[[np.ndarray], np.ndarray],
+        sources: list[nn.Module],
+        maps: np.ndarray,
+        states: np.ndarray,
     ) -> np.ndarray:
-        """The plans at one state (B,) of each map. ``plan`` makes those that are missing."""
-        if self._form != (maps.shape[1:], maps.dtype):
-            self._form, self._plans = (maps.shape[1:], maps.dtype), {}
+        """The plans at one state (B,) of each map. ``plan`` makes any missing, from ``sources``."""
+        form = maps.shape[1:], maps.dtype
+        if self._snapshot is None or not self._snapshot.holds(sources) or form != self._form:
+            self._snapshot, self._form, self._plans = Snapshot(sources), form, {}
         keys, plans = _keys(maps), self._plans
         if new := {key: None for key in keys if key not in plans}:
             tables = plan(_maps_of(new, maps))

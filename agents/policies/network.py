@@ -14,7 +14,6 @@ from agents.planners.encoders import Encoder
 from agents.policies.cache import PlanCache, plan_at, plan_everywhere
 from agents.policies.critic import critic_inputs, facings, make_critic, traceable_critic_inputs
 from agents.policies.planes import Planes
-from agents.policies.watch import ChangeWatch
 from gridnav_env.dynamics.motion import Motion
 
 _Q_SCALE = 0.1
@@ -51,7 +50,7 @@ class Network(nn.Module):
         # TRPO leaves parameters with "value" in their name to the critic's optimiser.
         self.value_net = make_critic(planes.map_shape[0], motion.actions)
         self.register_buffer("facing", torch.from_numpy(facings(motion)), persistent=False)
-        self._cache, self._watch = PlanCache(), ChangeWatch()
+        self._cache = PlanCache()
 
     @property
     def blueprint(self) -> dict[str, Any]:
@@ -73,9 +72,7 @@ class Network(nn.Module):
         if planner.training or not planner.plans_whole_map:  # Dropout must be drawn anew.
             with torch.no_grad():
                 return plan_at(planner, maps, flat).float().numpy(force=True)
-        if self._watch.changed(planner):
-            self._cache.clear()
-        return self._cache.read(partial(plan_everywhere, planner), maps, flat)
+        return self._cache.read(partial(plan_everywhere, planner), [planner], maps, flat)
 
     def plan(self, observations: Any, cached: bool = True) -> tuple[Tensor, Tensor]:
         """The planner's output (B, A + 1) in the agents' states, and the critic's inputs."""

@@ -233,7 +233,7 @@ class ActorCritic(PlanningPolicy):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """As in SB3: the actions, the values, and the actions' log probabilities."""
         if not (torch.is_grad_enabled() or is_traced() or has_tangent(obs)):  # As in a rollout.
-            obs = self._checked(obs)
+            obs = self.checked(obs)
         log_probs, values = self._log_probs_and_values(obs, action_masks)
         actions = log_probs.argmax(dim=1) if deterministic else _sample(log_probs)
         return actions, values, log_probs.gather(1, actions[:, None]).view(-1)

@@ -93,12 +93,12 @@ class RecurrentPolicy(RecurrentActorCriticPolicy, GridPolicy):  # type: ignore[m
 
     def predict(self, observation: Any, *arguments: Any, **options: Any) -> tuple[np.ndarray, Any]:
         """sb3-contrib's ``predict``, on checked observations."""
-        self._checked(observation)
+        self.checked(observation)
         return super().predict(observation, *arguments, **options)
 
     def forward(self, obs: Tensor, *arguments: Any, **options: Any) -> Any:
         """sb3-contrib's ``forward``, likewise."""
-        self._checked(obs)
+        self.checked(obs)
         return super().forward(obs, *arguments, **options)
 
     def evaluate_sequences(self, observations: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,17 +11,18 @@ _BOOKKEEPING = vars(nn.Module()).keys() - {"training"}
 
 
 class Snapshot:
-    """A module as it stood: its weights, its parts, and attributes such as K.
+    """Some modules as they stood: their weights, their parts, and attributes such as K.
 
     It compares the weights themselves. Version counters would miss DQN's target updates and TRPO's
     steps, which write through ``.data``. It is asked at every step, so it notes where each thing
-    stands, and never walks the module again.
+    stands, and never walks them again.
     """
 
-    def __init__(self, module: nn.Module) -> None:
-        self._module = module
+    def __init__(self, modules: list[nn.Module]) -> None:
+        self._modules = modules
         self._tables: list[Any] = [
             table
+            for module in modules
             for part in module.modules()
             for table in (vars(part), part._parameters, part._buffers, part._modules)
         ]
@@ -40,10 +41,10 @@ class Snapshot:
     def _read(self) -> bytes:
         return b"".join([*self._near, *map(_bytes_of, self._far)])
 
-    def holds(self, module: nn.Module) -> bool:
-        """Whether that is still the same module, unchanged."""
+    def holds(self, modules: list[nn.Module]) -> bool:
+        """Whether those are still the same modules, unchanged."""
         return (
-            module is self._module
+            modules == self._modules
             and list(map(len, self._tables)) == self._lengths
             and all(map(is_, map(dict.get, *self._places), self._objects))
             and list(map(Tensor.data_ptr, self._tensors)) == self._addresses
@@ -54,20 +55,3 @@ class Snapshot:
 def _bytes_of(tensor: Tensor) -> memoryview:
     """A view, if the tensor lies in one piece on the CPU, and otherwise a copy."""
     return tensor.contiguous().view(-1).view(torch.uint8).numpy(force=True).data
-
-
-class ChangeWatch:
-    """Keeps a ``Snapshot`` of a module. A copy of it begins afresh."""
-
-    def __init__(self) -> None:
-        self._snapshot: Snapshot | None = None
-
-    def __reduce__(self) -> tuple[type, tuple]:
-        return ChangeWatch, ()
-
-    def changed(self, module: nn.Module) -> bool:
-        """Since the last call."""
-        if self._snapshot is not None and self._snapshot.holds(module):
-            return False
-        self._snapshot = Snapshot(module)
-        return True

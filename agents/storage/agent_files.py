@@ -8,6 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import safetensors.torch
 import torch
@@ -25,8 +26,9 @@ from gridnav_env import checks
 from gridnav_env.dynamics.motion import MOTIONS
 from gridnav_env.maps.files import decoding, reading
 from gridnav_env.spaces import spaces_for
+from gridnav_env.wrappers import ViewOnly, view_side
 
-FORMAT = 2
+FORMAT = 3
 AGENT_FILE = "agent.safetensors"
 _STORABLE = {**POLICIES, "PictureCosts": PictureCosts}
 _PRETRAINED = Path(__file__).parents[1] / "pretrained"
@@ -132,6 +134,8 @@ def _origin_to_save(agent: Agent, env: Any, settings: dict[str, Any]) -> Trainin
     if settings:
         told = agent.origin._replace(settings=agent.world(**{"split": "train"} | settings))
     elif env is not None:
+        is_view = isinstance(env, gym.Env) and view_side(env.observation_space)
+        env = ViewOnly(env) if is_view else env
         check_for_correct_spaces(env, agent.policy.observation_space, agent.policy.action_space)
         told = describe(env)
     elif agent.has_no_world:
@@ -202,6 +206,10 @@ def _spaces(header: dict[str, Any], origin: TrainingEnv) -> tuple[spaces.Space, 
         return spaces_for(origin.settings)
     described = header["spaces"]
     actions = spaces.Discrete(checks.whole("the actions", described["actions"], 1, 2**15))
+    if "view" in described:
+        side = checks.whole("the view", described["view"], 3, checks.MAX_VIEW_RADIUS)
+        image = spaces.Box(0, 255, (side, side, 3), np.uint8)
+        return spaces.Dict(image=image, direction=spaces.Discrete(4)), actions
     if "states" in described:
         most = checks.MAX_BATCH_CELLS // int(actions.n)
         return spaces.Discrete(checks.whole("the states", described["states"], 1, most)), actions

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.world_model.model import WorldModel
+from agents.world_model.plane_sense import from_patches
+from agents.world_model.rules import Rules
 from gridnav_env.grid import Cell
 
 _CENTRE = 4
@@ -37,26 +38,26 @@ class Belief(NamedTuple):
     exceptions: dict[tuple[int, Cell], list[Outcome]]
 
 
-def read_beliefs(model: WorldModel) -> list[Belief]:
-    """Asks the model about open floor, and about each mark on each neighbour."""
-    marks = [mark for mark in range(model.features - 9) if mark % 9 != _CENTRE]
-    patches = np.eye(model.features + 1, dtype=np.int8)[[-1, *marks], :-1]
+def read_beliefs(rules: Rules) -> list[Belief]:
+    """Asks rules that stand still about open floor, and about each mark on each neighbour."""
+    marks = [mark for mark in range(9 * (rules.channels - 1)) if mark % 9 != _CENTRE]
+    patches = np.eye(9 * rules.channels + 1, dtype=np.int8)[[-1, *marks], :-1]
     (chances, rewards), events = (
-        model.predict(np.ascontiguousarray(patches)),
-        model.outcomes.numpy(),
+        rules.predict(from_patches(patches)),
+        rules.outcomes.numpy(),
     )
 
     def outcomes(row: int, own: np.ndarray) -> list[Outcome]:
         found = zip(events[own].tolist(), chances[row, own], rewards[row, own], strict=True)
         return [
             Outcome(float(chance), pose, (down, right), bool(ends), float(reward))
-            for (_, _, pose, down, right, ends), chance, reward in found
+            for (_, _, pose, down, right, ends, _), chance, reward in found
             if chance > 0
         ]
 
     beliefs = []
-    for choice in range(model.poses * model.actions):
-        own = model.choice(events) == choice
+    for choice in range(rules.poses * rules.actions):
+        own = rules.choices == choice
         expected = (chances * rewards)[:, own].sum(axis=1)
         other_chances = (np.abs(chances - chances[0])[:, own] > _NOTICEABLE).any(axis=1)
         differs = other_chances | ~np.isclose(expected, expected[0], rtol=5 * _NOTICEABLE)
@@ -65,5 +66,5 @@ def read_beliefs(model: WorldModel) -> list[Belief]:
             for row, mark in enumerate(marks, start=1)
             if differs[row]
         }
-        beliefs.append(Belief(*divmod(choice, model.actions), outcomes(0, own), exceptions))
+        beliefs.append(Belief(*divmod(choice, rules.actions), outcomes(0, own), exceptions))
     return beliefs

@@ -1,13 +1,33 @@
-"""Which actions are worth a try at a patch, from counts of what has been tried."""
+"""Which actions are worth a try on a static map, from counts of what has been tried."""
 
 import numpy as np
+from torch import nn
 
-_STEPS_A_TRY = 5000
-"""With every so many steps, each feature earns one more try."""
+from agents.world_model.situations import NEAR
+
+
+class Wants(nn.Module):
+    """All that decides which choices of pose and action are wanted at a patch.
+
+    Attributes:
+        rare: Whether each choice has had few tries with each feature marked, (O × A, F + 1).
+        confounded: Whether it has never had one without each other feature too, (…, F + 1).
+    """
+
+    def __init__(self, rare: np.ndarray, confounded: np.ndarray) -> None:
+        super().__init__()
+        self.rare, self.confounded = rare, confounded
+
+    def at(self, situations: np.ndarray) -> np.ndarray:
+        """Whether each choice is wanted in each situation. Shape (U, O × A)."""
+        marks = _marks(situations)
+        always_with = (marks @ self.confounded).swapaxes(0, 1)
+        apart = np.einsum("ucf,uf->uc", always_with, 1 - marks)
+        return apart + marks @ self.rare.T > 0
 
 
 class Novelty:
-    """For each choice of pose and action, how often each two features were marked together.
+    """For each choice, how often each two features of the 3×3 patch were marked together.
 
     A choice is wanted at a patch if one of the marked features has had few tries, or has never been
     tried without another that the patch lacks. The second case tells a cause from what only comes
@@ -15,42 +35,37 @@ class Novelty:
 
     Args:
         choices: O × A.
-        features: F.
+        channels: C.
 
     Attributes:
-        steps: All tries.
+        wants: Replaced whenever they change.
     """
 
-    def __init__(self, choices: int, features: int) -> None:
-        self._together = np.zeros((choices, features + 1, features + 1))
-        self._confounded = np.ones(self._together.shape, np.float32)
-        self.steps = 0
+    def __init__(self, choices: int, channels: int) -> None:
+        features = len(NEAR) * channels + 1
+        self._together = np.zeros((choices, features, features))
+        self.wants = Wants(
+            np.ones((choices, features), bool), np.ones(self._together.shape, np.float32)
+        )
 
-    @staticmethod
-    def _marks(patches: np.ndarray) -> np.ndarray:
-        """The last feature is always marked, so that an empty patch is tried too."""
-        marks = np.ones((len(patches), patches.shape[1] + 1), np.float32)
-        marks[:, :-1] = patches
-        return marks
-
-    def count(self, patches: np.ndarray, choices: np.ndarray, times: np.ndarray) -> bool:
-        """Notes tries (N,) at patches (N, F). Returns whether that changes what is wanted."""
-        marks, rare, changed = self._marks(patches), self._rare(), False
-        for choice in np.unique(choices).tolist():
+    def count(
+        self, situations: np.ndarray, choices: np.ndarray, times: np.ndarray, quota: int
+    ) -> None:
+        """Notes tries (N,). A feature is rare until it has had ``quota`` of them."""
+        marks, rare, confounded = _marks(situations), self.wants.rare, self.wants.confounded
+        for choice in np.unique(choices[choices < len(rare)]).tolist():
             own, together = choices == choice, self._together[choice]
             together += marks[own].T @ (marks[own] * times[own, None])
-            confounded = together == together.diagonal()[:, None]
-            changed |= (confounded != self._confounded[choice]).any()
-            self._confounded[choice] = confounded
-        self.steps += int(times.sum())
-        return bool(changed or (rare != self._rare()).any())
+            if ((now := together == together.diagonal()[:, None]) != confounded[choice]).any():
+                confounded = confounded.copy()
+                confounded[choice] = now
+        now = self._together.diagonal(axis1=1, axis2=2) < quota
+        if confounded is not self.wants.confounded or (now != rare).any():
+            self.wants = Wants(now, confounded)
 
-    def _rare(self) -> np.ndarray:
-        return self._together.diagonal(axis1=1, axis2=2) <= self.steps // _STEPS_A_TRY
 
-    def wanted(self, patches: np.ndarray) -> np.ndarray:
-        """Whether each choice is wanted at each patch (U, F). Shape (U, O × A)."""
-        marks = self._marks(patches)
-        always_with = (marks @ self._confounded).swapaxes(0, 1)
-        apart = np.einsum("ucf,uf->uc", always_with, 1 - marks)
-        return apart + marks @ self._rare().T > 0
+def _marks(situations: np.ndarray) -> np.ndarray:
+    """The last feature is always marked, so that an empty patch is tried too."""
+    marks = np.ones((len(situations), len(NEAR) * situations.shape[2] + 1), np.float32)
+    marks[:, :-1] = situations[:, NEAR].reshape(len(marks), marks.shape[1] - 1)
+    return marks

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridnav_env.jit import kernel
-
 LEAF = -1
 _DEEPEST = 32
+ROUNDING = 1e-5
+"""Of a float32 reward, as a share. An exact fit is not split on its last digits."""
 
 Evidence = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """The nats that each split saves, from the moments of a node (3,) and of its splits' marked sides
@@ -33,18 +33,19 @@ def evidence_on_chances(node: np.ndarray, marked: np.ndarray) -> np.ndarray:
     return code_length(node) - code_length(marked) - code_length(node - marked)
 
 
-def evidence_on_amounts(node: np.ndarray, marked: np.ndarray) -> np.ndarray:
-    """For a number with normal noise: the Bayesian information criterion."""
+def evidence_on_amounts(
+    node: np.ndarray, marked: np.ndarray, noise: float = ROUNDING
+) -> np.ndarray:
+    """For a number with normal noise, of at least a share of itself: Schwarz's criterion."""
 
     def squared_error(moments: np.ndarray) -> np.ndarray:
         count, total, squares = moments[..., 0], moments[..., 1], moments[..., 2]
         return np.maximum(0, squares - total**2 / np.maximum(count, 1))
 
-    rounding = 1e-10 * node[2] + 1e-300  # So that an exact fit is not split on its last digits.
+    least = noise**2 * node[2]
     remaining = squared_error(marked) + squared_error(node - marked)
-    return node[0] / 2 * np.log((squared_error(node) + rounding) / (remaining + rounding)) - (
-        math.log(node[0]) / 2
-    )
+    shrinkage = (squared_error(node) + least) / (remaining + least)
+    return (node[0] * np.log(shrinkage) - math.log(node[0])) / 2
 
 
 class Node(NamedTuple):
@@ -57,15 +58,20 @@ class Node(NamedTuple):
 
 
 def best_tree(
-    features: np.ndarray, moments: np.ndarray, evidence: Evidence, likely: np.ndarray
+    features: np.ndarray,
+    moments: np.ndarray,
+    evidence: Evidence,
+    likely: np.ndarray,
+    surcharges: np.ndarray | float = 0.0,
 ) -> Node:
     """The tree for rows of features (N, F), from the moments (N, 3) of what was seen at each.
 
     The ``likely`` features are cheaper to name. It is grown twice, on all features and on those
-    alone, since a greedy first split can hide a shorter tree.
+    alone, since a greedy first split can hide a shorter tree. ``surcharges`` (F,) are further nats
+    for naming each.
     """
     everything = np.arange(features.shape[1])
-    naming = np.where(
+    naming = surcharges + np.where(
         np.isin(everything, likely), math.log(len(likely) or 1), math.log(len(everything))
     )
     subsets = [one for one in (likely, everything) if len(one)]
@@ -83,7 +89,7 @@ def _grow(
 ) -> Node:
     node = moments.sum(axis=0)
     leaf = Node(node[1] / node[0])
-    if depth == _DEEPEST or node[2] - node[1] * leaf.mean <= 1e-10 * node[2]:
+    if depth == _DEEPEST or node[2] - node[1] * leaf.mean <= ROUNDING**2 * node[2]:
         return leaf
     marked = features.T @ moments
     divides = (marked[:, 0] > 0) & (marked[:, 0] < node[0])
@@ -122,23 +128,3 @@ def flatten(trees: list[Node]) -> tuple[np.ndarray, np.ndarray]:
         links.append((node.feature, len(nodes)))
         nodes += node.sides
     return np.array(links, np.int32).reshape(-1, 2), np.array([node.mean for node in nodes])
-
-
-def leaves(links: np.ndarray, means: np.ndarray, node: int) -> list[float]:
-    """All that one flattened tree can say."""
-    feature, first = links[node]
-    if feature == LEAF:
-        return [float(means[node])]
-    return leaves(links, means, first) + leaves(links, means, first + 1)
-
-
-@kernel
-def evaluate(links: np.ndarray, means: np.ndarray, trees: int, features: np.ndarray) -> np.ndarray:
-    """What flattened trees say for rows of features (N, F). Shape (N, trees)."""
-    result = np.empty((len(features), trees))
-    for row, tree in np.ndindex(*result.shape):
-        node = tree
-        while links[node, 0] != LEAF:
-            node = links[node, 1] + (features[row, links[node, 0]] != 0)
-        result[row, tree] = means[node]
-    return result

@@ -1,9 +1,7 @@
 import gymnasium as gym
-import minigrid  # noqa: F401
 import numpy as np
 import pytest
 import torch
-from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 
@@ -19,8 +17,9 @@ from agents import (
 from agents.layers import expectation
 from agents.storage.agent_files import read_tensors, write_tensors
 from agents.world_model import trees
+from agents.world_model.experience import Transitions
 from agents.world_model.model import WorldModel
-from gridnav_env.wrappers import MinigridPlanes
+from agents.world_model.plane_sense import PlaneSense, from_patches
 from tests.agents.test_wrappers import as_floats
 from tests.worlds import ROOM, STEPS, E, cell_of, make, observations, reference_distances
 from train.drawing.episodes import beliefs_picture, episode_frames
@@ -28,10 +27,6 @@ from train.drawing.episodes import beliefs_picture, episode_frames
 
 def learned(env, steps, **options):
     return ModelBased(ModelPolicy, env, seed=0, **options).learn(steps)
-
-
-def planes(name):
-    return MinigridPlanes(gym.make(f"MiniGrid-{name}-v0"))
 
 
 @pytest.fixture(scope="module")
@@ -57,42 +52,47 @@ def test_the_kernel_equals_its_definition(monkeypatch, discount, most_visits):
     np.testing.assert_allclose(expectation.expected_values(dynamics, kinds), plain, atol=1e-3)
 
 
+def answer(tree, marks):
+    return answer(tree.sides[marks[tree.feature]], marks) if tree.sides else tree.mean
+
+
 def test_a_tree_finds_the_rule_and_ignores_the_noise():
     rng = np.random.default_rng(0)
     features = rng.random((3000, 12)) < 0.3
     hits = (rng.random(3000) < 0.8) & ~features[:, 2] & ~features[:, 7]
     moments = np.column_stack([np.ones(3000), hits, hits])
     tree = trees.best_tree(features, moments, trees.evidence_on_chances, np.arange(0))
-    links, means = trees.flatten([tree])
-    assert sorted(links[:, 0]) == [-1, -1, -1, 2, 7]
-    found = trees.evaluate(links, means, 1, np.eye(12, dtype=np.int8)[[0, 2, 7]])
-    assert found[:, 0].tolist() == [pytest.approx(0.8, abs=0.03), 0, 0]
+    assert sorted(trees.flatten([tree])[0][:, 0]) == [-1, -1, -1, 2, 7]
+    found = [answer(tree, marks) for marks in np.eye(12, dtype=int)[[0, 2, 7]]]
+    assert found == [pytest.approx(0.8, abs=0.03), 0, 0]
 
 
 def test_the_product_of_two_trees():
     node = trees.Node
     first = node(0, 0, (node(0, 1, (node(0.5), node(1))), node(0)))
     second = node(0, 1, (node(0, 2, (node(0.2), node(0.4))), node(0.8)))
-    links, means = trees.flatten([trees.product(first, second)])
-    found = trees.evaluate(links, means, 1, np.array([*np.ndindex(2, 2, 2)], np.int8))
-    assert found[:, 0].tolist() == [0.1, 0.2, 0.8, 0.8, 0, 0, 0, 0] and len(links) == 7
+    both = trees.product(first, second)
+    found = [answer(both, marks) for marks in np.ndindex(2, 2, 2)]
+    assert found == [0.1, 0.2, 0.8, 0.8, 0, 0, 0, 0] and len(trees.flatten([both])[0]) == 7
 
 
 def fitted(*seen):
     """A model of one action, from (marks of the patch, next pose, cols moved, ends, times)."""
-    model = WorldModel((2, 8, 8), 2, 1, None)
+    model = WorldModel(PlaneSense(2, 2), 1, None)
+
+    def situation(marks):
+        return from_patches(np.isin(np.arange(27), marks)[None])
+
     for marks, pose, right, ends, times in seen:
-        patch = np.isin(np.arange(model.features), marks)
-        event = 0, 0, pose, 0, right, ends
+        events = np.tile((0, 0, pose, 0, right, ends, 0), (times, 1))
         model.experience.add(
-            np.tile(patch, (times, 1)), np.tile(event, (times, 1)), np.zeros(times)
+            Transitions(situation(marks).repeat(times, 0), events, np.zeros(times))
         )
     model.fit()
 
     def chances(*marks):
-        patch = np.isin(np.arange(model.features), marks).astype(np.int8)
-        events = map(tuple, model.outcomes[:, [2, 4, 5]].tolist())
-        return dict(zip(events, model.predict(patch[None])[0][0], strict=True))
+        events = map(tuple, model.rules.outcomes[:, [2, 4, 5]].tolist())
+        return dict(zip(events, model.rules.predict(situation(marks))[0][0], strict=True))
 
     return chances
 
@@ -251,10 +251,17 @@ def test_learning_goes_on_after_saving(tmp_path):
 def test_damaged_trees_are_refused(model, tmp_path):
     path = save_agent(model, tmp_path)
     weights, header = read_tensors(path)
-    weights["model.links"][0] = torch.tensor([3, 10**6])
+    weights["model.rules.links"][0] = torch.tensor([3, 0, 1, 10**6])
     write_tensors(path, weights, header)
     with pytest.raises(ValueError, match="trees are damaged"):
         load_agent(path)
+
+
+def test_a_plan_is_dropped_when_the_rules_change(model):
+    seen, blank = observations(50), ModelBased(ModelPolicy, make())
+    assert (blank.predict(seen)[0] != model.predict(seen)[0]).any()
+    blank.policy.load_state_dict(model.policy.state_dict())
+    assert (blank.predict(seen)[0] == model.predict(seen)[0]).all()
 
 
 def test_an_untrained_model_acts():
@@ -303,50 +310,3 @@ def test_a_jump_is_not_taken_for_a_cheap_way_to_stop_paying(tmp_path):
 def test_rewards_must_be_finite(reward):
     with pytest.raises(ValueError, match="rewards must be finite"):
         learned(gym.wrappers.TransformReward(make(), lambda _: reward), 10)
-
-
-@pytest.mark.parametrize(
-    ("name", "steps", "larger"),
-    [
-        ("LavaCrossingS9N2", 4000, "LavaCrossingS11N5"),
-        ("DoorKey-8x8", 15_000, "DoorKey-16x16"),
-        ("MultiRoom-N4-S5", 8000, "MultiRoom-N6"),
-    ],
-)
-def test_it_solves_minigrid(tmp_path, name, steps, larger):
-    path = save_agent(learned(planes(name), steps), tmp_path)
-    for task in (name, larger):
-        assert evaluate(path, env=planes(task), episodes=10, seed=10**6).success == 1
-    with pytest.raises(ValueError, match="env=env"):
-        evaluate(path)
-
-
-@pytest.mark.parametrize(
-    ("name", "shape", "actions"),
-    [
-        ("Empty-Random-6x6", (8, 6, 6), 3),
-        ("FourRooms", (8, 19, 19), 3),
-        ("SimpleCrossingS9N1", (8, 9, 9), 3),
-        ("LavaGapS5", (8, 5, 5), 3),
-        ("DistShift1", (8, 7, 9), 3),
-        ("MultiRoom-N2-S4", (12, 25, 25), 4),
-        ("DoorKey-5x5", (21, 5, 5), 5),
-    ],
-)
-@pytest.mark.filterwarnings("ignore:.*different from the unwrapped")
-def test_minigrid_as_planes(name, shape, actions):
-    env = planes(name)
-    check_env(env, skip_render_check=True)
-    seen, _ = env.reset(seed=0)
-    assert (seen.shape, env.action_space.n) == (shape, actions)
-    world = env.unwrapped
-    (col, row), (right, down) = world.agent_pos, world.dir_vec
-    assert seen[2, row, col] == 1 and seen[-env.poses :].sum() == 1
-    assert STEPS[2 * seen[-env.poses :, row, col].argmax()] == (down, right)
-    assert (seen[0] == (world.grid.encode()[..., 0].T == 2)).all()
-
-
-@pytest.mark.parametrize("name", ["MiniGrid-KeyCorridorS3R1-v0", "CartPole-v1"])
-def test_other_tasks_are_refused_by_name(name):
-    with pytest.raises(ValueError, match=f"DoorKey; got {name}"):
-        MinigridPlanes(gym.make(name))

@@ -12,7 +12,7 @@ from agents import SARSA, VINPolicy, VINQPolicy, evaluate, load_agent, pretrain,
 from agents.planners import PLANNERS
 from agents.planners.encoders import PatchEncoder
 from agents.planners.symmetry import Shared, oriented
-from agents.policies.watch import ChangeWatch
+from agents.policies.watch import Snapshot
 from tests.worlds import ROOM, STEPS, cell_of, make, observations, target
 from train.config import RunConfig
 from train.models import build_model
@@ -225,12 +225,13 @@ def test_plans_follow_new_weights_and_a_new_k():
 @pytest.mark.parametrize(
     "form", [{}, {"dtype": torch.bfloat16}, {"memory_format": torch.channels_last}]
 )
-def test_every_change_to_a_module_is_seen_once(change, form):
+def test_every_change_to_a_module_is_seen(change, form):
     layers = torch.nn.Conv2d(3, 2, 3, bias=False), torch.nn.BatchNorm2d(2)
-    net, watch = torch.nn.Sequential(*layers).to(**form), ChangeWatch()
-    assert watch.changed(net) and not watch.changed(net)
+    net = torch.nn.Sequential(*layers).to(**form)
+    before = Snapshot([net])
+    assert before.holds([net])
     change(net)
-    assert watch.changed(net) and not watch.changed(net)
+    assert not before.holds([net]) and Snapshot([net]).holds([net])
 
 
 def test_actions_are_drawn_by_their_chances():

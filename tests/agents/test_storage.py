@@ -14,6 +14,7 @@ from agents import (
     Agent,
     Demonstrations,
     GridNavVecEnv,
+    ModelBased,
     QActorCritic,
     TabularQLearning,
     VINPolicy,
@@ -94,7 +95,7 @@ def test_a_full_disk_leaves_the_last_file_whole(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 3}, "agent format 3.*upgrade gridnav"),
+        ({"format": 4}, "agent format 4.*upgrade gridnav"),
         ({"policy": "os.system"}, "policy must be one of"),
         ({"options": {"hidden": 10**9}}, "hidden must be"),
         ({"options": {"hidden": 3}}, "size mismatch"),
@@ -135,6 +136,20 @@ def test_agent_format_2(name, expected):
     assert scores.episode_return == pytest.approx(expected, abs=2e-3)
 
 
+def test_a_model_of_format_2_keeps_its_experience(tmp_path):
+    model = ModelBased.load(FIXTURES / "sb3-model.zip", GridNavVecEnv(4, size=8))
+    assert evaluate(model, episodes=50).episode_return == pytest.approx(0.9608779653889467)
+    model.learn(100, reset_num_timesteps=False)
+    assert model.policy.model.rules.counts.sum() == 3100
+    assert evaluate(model, episodes=50).shortest > 0.95
+
+
+def test_agent_format_3():
+    agent = load_agent(FIXTURES / "agent-3-minigrid.safetensors")
+    assert agent.env_id == "MiniGrid-DoorKey-5x5-v0" and "facing door" in agent.rules()
+    assert evaluate(agent, episodes=10).success == 1
+
+
 def test_picture_costs_format_2():
     lawn = np.full((16, 16, 3), (40, 160, 40), np.uint8)
     lawn[:, :3] = lawn[-3:] = 150
@@ -148,7 +163,7 @@ def test_demonstrations_format_2():
     assert data.maps.shape == (5, 2, 7, 7) and set(data.poses) == {0, 1, 2, 3}
 
 
-@pytest.mark.parametrize("name", ["run-1", "run-2"])
+@pytest.mark.parametrize("name", ["run-1", "run-2", "run-2-model", "run-3"])
 def test_a_stored_run_resumes(tmp_path, name):
     folder = shutil.copytree(FIXTURES / name, tmp_path / "run")
     assert train(read_config(folder), folder, resume=True).scores.success > 0.95

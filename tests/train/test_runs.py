@@ -133,8 +133,8 @@ def test_a_diverged_run_keeps_its_last_good_agent(tmp_path, algo):
 
 
 def test_a_newer_run_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text('{"format": 3}')
-    with pytest.raises(ValueError, match="run format 3"):
+    (tmp_path / "run.json").write_text('{"format": 4}')
+    with pytest.raises(ValueError, match="run format 4"):
         train(RunConfig(**QUICK), tmp_path, resume=True)
 
 

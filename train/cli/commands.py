@@ -43,6 +43,17 @@ def _take_env(flags: Flags) -> Flags:
     return env
 
 
+def _take_env_id(flags: Flags, key: str) -> Flags:
+    """Any ``--env`` under a key, once its module has been imported. That may be a file here."""
+    if "env_id" not in flags:
+        return {}
+    from train.experiments.modules import find_modules, import_modules, modules_of
+
+    given = flags.pop("env_id")
+    import_modules(find_modules(modules_of([given]), Path()))
+    return {key: given}
+
+
 def _say(message: str) -> None:
     print(message, file=sys.stderr)
 
@@ -67,10 +78,11 @@ def _if_stopped(advice: str, begun: Path) -> Iterator[None]:
 def _train(flags: Flags) -> int:
     from train.config import RunConfig
     from train.folder import RUN_FILE, new_folder, read_config
-    from train.runs import Run
+    from train.runs import RULES_FILE, Run
 
     env, options = _take_env(flags), _take(flags, "init", "iterations", "symmetric")
     out, resume = flags.pop("out", None), flags.pop("resume", False)
+    flags |= _take_env_id(flags, "env_id")
     for name in flags.keys() & {"demos", "initial"}:  # So that the run resumes from any folder.
         if (path := Path(flags[name]).expanduser()).exists():
             flags[name] = str(path.resolve())
@@ -94,7 +106,11 @@ def _train(flags: Flags) -> int:
         print(f"This map has no test goal in reach, so these scores are on {result.split} tasks.")
     if result.objective:
         print(f"Imitated {result.objective}.")
+    if config.env_id:
+        print((folder / RULES_FILE).read_text(encoding="utf-8"))
     print(result.scores)
+    for remark in result.remarks:
+        print(f"Warning: {remark}.")
     if result.following is not None:
         print(result.following)
     if result.held_out_error is not None:
@@ -106,7 +122,7 @@ def _train(flags: Flags) -> int:
 def _eval(flags: Flags) -> int:
     from agents import evaluate
 
-    as_json, env = flags.pop("json", False), _take_env(flags)
+    as_json, env = flags.pop("json", False), _take_env(flags) | _take_env_id(flags, "env")
     scores = evaluate(**flags, **env, progress=True)
     print(json.dumps(scores.to_json()) if as_json else scores)
     return 0
@@ -121,14 +137,15 @@ def _render(flags: Flags) -> int:
     env, seed = _take_env(flags), flags.get("seed", 0)
     agent = as_agent(flags["agent"], **env)
     episodes = checks.whole("episodes", flags["episodes"], 1) if "episodes" in flags else None
+    env |= _take_env_id(flags, "env")
     if "out" not in flags:
         windows.watch(film(agent, seed, episodes, **env))
         return 0
     if picture_format(flags["out"]) == ".png":
         frames: Any = episode_frames(agent, seed, last_only=True, **env)
     else:
-        settings = agent.plain_world("render", **env)
-        one_is_enough = settings.one_task or settings.cells > 128**2
+        world = None if "env" in env or agent.env_id else agent.plain_world("render", **env)
+        one_is_enough = world is None or world.one_task or world.cells > 128**2
         frames = film(agent, seed, episodes or (1 if one_is_enough else 4), **env)
     save_frames(frames, flags["out"])
     _say(f"Wrote {flags['out']}")

@@ -45,6 +45,10 @@ def _add_env(parser: argparse.ArgumentParser, note: str | None = None) -> None:
     _add_legend(group)
 
 
+def _add_other_env(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument("--env", dest="env_id", metavar="[MODULE:]ID", help=purpose)
+
+
 def _add_train(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--planner", help=_PLANNERS)
@@ -70,6 +74,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     add("--device", help="auto (default), cpu or cuda")
     add("--out", metavar="DIR", help="the run folder (default: a new one in runs/)")
     add("--resume", action="store_true", help="go on with the run in --out, or the latest in runs/")
+    _add_other_env(parser, "learn a model of another Gymnasium env, such as MiniGrid-Unlock-v0")
     _add_env(parser)
 
 
@@ -80,6 +85,7 @@ def _add_eval(parser: argparse.ArgumentParser) -> None:
     add("--episodes", type=int, metavar="N", help="default: 1000, or all in the file")
     add("--seed", type=int, metavar="N", help="the first task's seed (default 0)")
     add("--json", action="store_true", help="print JSON")
+    _add_other_env(parser, "play in this Gymnasium env (default: the agent's own)")
     _add_env(parser, "By default the agent's own, on the test split.")
 
 
@@ -89,6 +95,7 @@ def _add_render(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="FILE", help="a .gif or .png (default: a window)")
     add("--episodes", type=int, metavar="N", help="default: 4 in a GIF, and no end in a window")
     add("--seed", type=int, metavar="N", help="the first task's seed (default 0)")
+    _add_other_env(parser, "play in this Gymnasium env (default: the agent's own)")
     _add_env(parser, "By default the agent's own, on the test split.")
 
 
@@ -180,8 +187,7 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
         )
-        if (
-            name in arguments
-        ):  # The env's flags need Gymnasium, which the list of commands does not.
+        # The env's flags need Gymnasium, which the list of commands does not.
+        if name in arguments:
             add_arguments(command)
     return vars(parser.parse_args(arguments))

@@ -16,6 +16,7 @@ from gridnav_env.rendering import FRAMES_PER_SECOND
 from gridnav_env.rendering.frames import draw_scene
 from gridnav_env.simulator import Scene, Simulator
 from train.drawing.beliefs import draw_beliefs
+from train.drawing.boards import frames_in
 from train.drawing.panels import Insights, Panel, side_by_side
 
 _BELIEFS_SIDE = 512
@@ -47,6 +48,7 @@ def episode_frames(
         seed: The task's seed.
         last_only: Whether to draw only the end.
         **settings: The env's arguments, where they differ from those that the agent learned in.
+            Or, for a model, ``env``: another env or its id, as for ``evaluate``.
     """
     return list(_episode(as_agent(agent, **settings), seed, last_only, settings))
 
@@ -60,6 +62,15 @@ def film(agent: Agent, seed: int, episodes: int | None, **settings: Any) -> Iter
 
 
 def _episode(agent: Agent, seed: int, last_only: bool, changes: dict) -> Iterator[np.ndarray]:
+    env = changes.get("env", None if changes else agent.env_id)
+    if env is None:
+        return _in_gridnav(agent, seed, last_only, changes)
+    if changes.keys() - {"env"}:
+        raise ValueError("an env has its own arguments; give those, or env, not both")
+    return iter(frames_in(env, agent, seed, 1 if last_only else _MOST_FRAMES))
+
+
+def _in_gridnav(agent: Agent, seed: int, last_only: bool, changes: dict) -> Iterator[np.ndarray]:
     settings = agent.plain_world("render", **changes)
     simulator = Simulator(settings)
     simulator.seed(seed)

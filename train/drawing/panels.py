@@ -76,7 +76,7 @@ class Marks(NamedTuple):
                 pygame.draw.aalines(surface, INK, True, corners)
             if self.numbers is not None and size >= _NUMBER_PIXELS:
                 dark = frame[row * size + 2, col * size + 2].mean() < 110
-                text = _label(
+                text = label(
                     f"{self.numbers[row, col]:.2f}", size * 3 // 10, PAPER if dark else INK
                 )
                 surface.blit(text, (col * size + 3, row * size + 3))
@@ -131,7 +131,7 @@ def side_by_side(panels: list[Panel]) -> np.ndarray:
     for index, (title, picture, scale) in enumerate(panels):
         top, left = index * down * stacked + _TITLE, index * across * (not stacked) + _MARGIN
         frame[top : top + len(picture), left : left + picture.shape[1]] = picture
-        surface_of(frame).blit(_label(title), (left, top - 28))
+        surface_of(frame).blit(label(title), (left, top - 28))
         if scale is not None:
             _draw_bar(frame, scale, top + len(picture) + 6, left, across - _MARGIN)
     return frame
@@ -142,13 +142,13 @@ def _draw_bar(frame: np.ndarray, scale: Heat, top: int, left: int, width: int) -
     shown = np.linspace(0, len(scale.levels) - 1, width).round().astype(int)
     frame[top : top + _BAR, left : left + width] = scale.scale[shown]
     for share in (0, 0.5, 1):
-        text = _label(f"{scale.levels[shown[int(share * (width - 1))]]:z.3g}", 22)
+        text = label(f"{scale.levels[shown[int(share * (width - 1))]]:z.3g}", 22)
         surface_of(frame).blit(
             text, (left + int(share * (width - text.get_width())), top + _BAR + 3)
         )
 
 
 @functools.lru_cache(256)
-def _label(text: str, size: int = 32, colour: tuple[int, ...] = INK) -> pygame.Surface:
+def label(text: str, size: int = 32, colour: tuple[int, ...] = INK) -> pygame.Surface:
     pygame.font.init()
     return pygame.font.Font(None, size).render(text, True, colour)

@@ -59,8 +59,9 @@ def learning_curve(metrics: list[dict[str, Any]], path: Path, has_fog: bool) -> 
         rows = [row for row in metrics if row["phase"] == phase]
         steps = [row["step"] for row in rows]
         for name, colour, marker in zip(_SHARES, _COLOURS, _MARKERS, strict=False):
-            shares = [100 * row[name] for row in rows]
-            top.plot(steps, shares, color=colour, marker=marker, label=_SHARES[name])
+            if rows[0][name] is not None:
+                shares = [100 * row[name] for row in rows]
+                top.plot(steps, shares, color=colour, marker=marker, label=_SHARES[name])
         returns = [row["expected_return"] for row in rows]
         bottom.plot(steps, returns, "o-", color=_COLOURS[0], label="agent")
         labels = ("optimal without fog", "replanner") if has_fog else ("optimal", "teacher")

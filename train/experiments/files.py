@@ -16,7 +16,7 @@ from gridnav_env.maps.files import decoding, reading
 from gridnav_env.options import NAMES
 from train.config import RunConfig
 from train.experiments import NAMED
-from train.experiments.modules import Sources, find_modules, import_modules
+from train.experiments.modules import Sources, find_modules, import_modules, modules_of
 from train.models import build_model
 
 METRICS: tuple[str, ...] = (
@@ -34,6 +34,7 @@ Tests = list[tuple[Any, dict[str, Any]]]
 _TOP_KEYS = "title", "seeds", "metrics", "x", "values", "common", "variants", "imports"
 _MAX_JOBS = 10_000
 _ENV_KEYS = set(NAMES)
+_TEST_KEYS = {*_ENV_KEYS, "episodes", "tasks", "env"} - {"map", "zones"}
 _RUN_KEYS = set(RunConfig.__dataclass_fields__) - {"options", "env", "seed", "initial"}
 
 
@@ -92,7 +93,9 @@ def load_experiment(source: str, seeds: int | None = None, data: Path | None = N
         metrics = _entry(table, "metrics", list, ["success"])
         metrics = [checks.one_of("a metric", metric, METRICS) for metric in metrics]
         folder = data or (Path() if source in NAMED else path.parent)
-        sources = find_modules(_entry(table, "imports", list, []), path.parent)
+        sources = find_modules(
+            _entry(table, "imports", list, []) + _env_modules(table), path.parent
+        )
         import_modules(sources)
         jobs = [job._replace(imports=sources) for job in _all_jobs(table, seeds, folder)]
         return Experiment(_entry(table, "title", str, path.stem), table.get("x"), metrics, jobs)
@@ -105,6 +108,12 @@ def _entry(table: dict[str, Any], key: str, kind: type, default: Any = None) -> 
         wanted = {"list": "a list", "dict": "a table", "str": "text"}[kind.__name__]
         raise ValueError(f"{key} must be {wanted} with something in it; got {value!r}")
     return value
+
+
+def _env_modules(table: dict[str, Any]) -> list[object]:
+    groups = [table.get("common"), *_entry(table, "variants", dict).values()]
+    ids = [group.get("env_id", "") for group in groups if isinstance(group, dict)]
+    return modules_of(ids + (_entry(table, "values", list) if table.get("x") == "env_id" else []))
 
 
 def _all_jobs(table: dict[str, Any], seeds: int | None, folder: Path) -> list[Job]:
@@ -157,6 +166,8 @@ def _job(name: str, keys: dict[str, Any], tests: Tests, folder: Path) -> Job:
     run["demos"] = "demonstrations.npz" if demos or maps else None
     config = RunConfig(**run, options=chosen, env=env)
     model = build_model(config)
+    if config.env_id:
+        tests = [(value, {"env": config.env_id, "episodes": 200} | test) for value, test in tests]
     packed = [(value, _tried(test, value, folder, model)) for value, test in tests]
     return Job(name, config.to_json(), maps, demos, packed)
 
@@ -169,9 +180,7 @@ def _pack(path: Path) -> str:
 def _tried(test: dict[str, Any], value: Any, folder: Path, model: Any) -> dict[str, Any]:
     """Scores the untrained model on one task, so that a bad test fails before any training."""
     for key in test:
-        checks.one_of(
-            "a key of test", key, sorted({*_ENV_KEYS, "episodes", "tasks"} - {"map", "zones"})
-        )
+        checks.one_of("a key of test", key, sorted(_TEST_KEYS))
     checks.whole("episodes", test.get("episodes", 1), 1)
     trial: dict[str, Any] = test | {"episodes": 1}
     if "tasks" not in test:

@@ -1,4 +1,4 @@
-"""A user's own modules in an experiment, which register a planner or a layout when imported."""
+"""A user's own modules in an experiment, which register a planner, a layout or an env."""
 
 import contextlib
 import importlib
@@ -14,6 +14,12 @@ from gridnav_env.maps.files import reading
 
 Sources = Sequence[tuple[str, str | None]]
 """Each module's name, and its text; None for one that is installed."""
+
+
+def modules_of(env_ids: list[object]) -> list[object]:
+    """Those that some ids name, as ``module:id``."""
+    modules = (str(one).rpartition(":")[0] for one in env_ids)
+    return [module for module in dict.fromkeys(modules) if module]
 
 
 def find_modules(names: list[object], folder: Path) -> Sources:
