@@ -27,6 +27,10 @@ def _plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+def _other_env(given: str) -> str | None:
+    return None if (name := imported_id(given)) == "GridNav-v0" else name
+
+
 @dataclasses.dataclass(frozen=True)
 class RunConfig:
     """The choices of ``gridnav train``. None stands for the tuned default.
@@ -92,7 +96,11 @@ class RunConfig:
 
         settings = Settings.of(**self.env)
         if self.env_id is not None:
-            self._settle_env_id(imported_id(self.env_id), settings)
+            object.__setattr__(self, "env_id", _other_env(self.env_id))
+        if self.env_id and self.algo != "model":
+            raise ValueError(f"only algo model learns in another env, such as {self.env_id}")
+        if self.env_id and not settings.equals(Settings()):
+            raise ValueError(f"{self.env_id} takes none of GridNav's arguments; drop them")
         if settings.split != "train":
             raise ValueError(f"a run learns on the train split, not {settings.split!r}; drop split")
         if recipe.tabular:
@@ -105,13 +113,6 @@ class RunConfig:
             )
         # A run keeps its map itself, so that it does not depend on the map's file.
         object.__setattr__(self, "env", settings.arguments())
-
-    def _settle_env_id(self, name: str, settings: Settings) -> None:
-        object.__setattr__(self, "env_id", None if name == "GridNav-v0" else name)
-        if self.env_id is not None and self.algo != "model":
-            raise ValueError(f"only algo model learns in another env, such as {name}; use that")
-        if self.env_id is not None and not settings.equals(Settings()):
-            raise ValueError(f"{name} takes none of GridNav's arguments; drop them")
 
     @property
     def _asks_for_imitation(self) -> bool:
@@ -139,6 +140,8 @@ class RunConfig:
     def inheriting(cls, **choices: Any) -> Self:
         """As the constructor, but the initial agent and the demonstrations supply the defaults."""
         settings = Settings()
+        if choices.get("env_id"):
+            choices["env_id"] = _other_env(choices["env_id"])
         if choices.get("initial"):
             agent = as_agent(choices["initial"])
             choices = {"env_id": agent.env_id} | choices
@@ -148,7 +151,7 @@ class RunConfig:
             fitting = (name for name, one in RECIPES.items() if issubclass(policy, one.policy))
             defaults = {"algo": next(fitting), "planner": options.pop("planner", None)}
             choices = defaults | choices | {"options": options | choices.get("options", {})}
-        if choices.get("env_id") not in (None, "GridNav-v0"):
+        if choices.get("env_id"):
             choices = {"algo": "model"} | choices
         if choices.get("demos"):
             shown = Demonstrations.load(choices["demos"]).env_arguments()

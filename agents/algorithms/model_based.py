@@ -24,6 +24,8 @@ _REFIT_GROWTH, _GROWTH_IF_SURPRISED = 1.1, 1.02
 _STEPS_A_TRY = 5000
 """With every so many steps, each action earns one more try in each kind of situation."""
 _OFTEN = 0.05
+_WHOLE_GRIDS = {"FullyObsWrapper", "SymbolicObsWrapper"}
+"""Minigrid's wrappers whose observations may have the shape of a view, and are none."""
 
 
 class LearnedLittleWarning(UserWarning):
@@ -77,9 +79,11 @@ class ModelBased(StepwiseAlgorithm):
 
     def _setup_model(self) -> None:
         if self.env is not None and view_side(self.observation_space):
-            # Only for the words of rules().
-            is_minigrid = describe(self.env).is_stock_minigrid
-            self.policy_kwargs = {"names": "minigrid" if is_minigrid else None} | self.policy_kwargs
+            origin = describe(self.env)
+            for name in _WHOLE_GRIDS.intersection(origin.foreign):
+                raise ValueError(f"the model needs the view ahead of the agent; remove {name}")
+            names = "minigrid" if origin.is_stock_minigrid else None
+            self.policy_kwargs = {"names": names} | self.policy_kwargs
         elif self.env is not None and self.env.has_attr("poses"):
             self.policy_kwargs = {"poses": self.env.get_attr("poses", [0])[0]} | self.policy_kwargs
         super()._setup_model()
@@ -113,7 +117,7 @@ class ModelBased(StepwiseAlgorithm):
             remarks.append(
                 f"the model is still surprised by {self.surprise:.0%} of its steps; either it "
                 "needs more, or what happens depends on something that it cannot see, such as a "
-                "mission's text or a cell more than two away"
+                "mission's text or a distant cell"
             )
         if not model.sense.is_view and (planes := np.flatnonzero(model.sense.restless())).size:
             names = ", ".join(map(plane_name, planes.tolist()))

@@ -31,7 +31,7 @@ class ModelPolicy(GridPolicy):
     Args:
         observation_space: Minigrid's ``image`` and ``direction``. Or binary planes (P, H, W):
             walls, goal, agent, any others, then the poses.
-        action_space: Any ``Discrete`` actions. It is not told what they do.
+        action_space: ``Discrete`` actions, from 0. It is not told what they do.
         lr_schedule: From SB3, and unused.
         poses: How many of the last planes show the agent's pose.
         gamma: As for ``Rules``.

@@ -20,7 +20,7 @@ def dynamics(
     """The learned chances and rewards, for the best expected return.
 
     Args:
-        rules: They must ``stand_still``.
+        rules: They must ``fit_value_iteration``.
         situations: Of each kind of cell, (U, 26, C).
         areas: H × W of the maps that it learned on, and of those that it plans on.
         untried: Actions (U, O × A) to plan with as if they ended the episode better than any does.
@@ -68,7 +68,7 @@ def sure_dynamics(rules: Rules, situations: np.ndarray, area: int) -> Dynamics:
     floor = -2 * losses.max() * rules.poses * area
 
     on_open_floor, _ = rules.predict(np.zeros_like(situations[:1]))
-    usual = _likeliest(rules, on_open_floor)[:, rules.moves]
+    usual = _likeliest(rules, on_open_floor)[:, rules.plain_outcomes]
     sure = _likeliest(rules, chances + usual * (chances > 0)) * ~(fails | (ends == JUMPS))
     expected = np.where(_by_action(rules, sure) > 0, -losses, floor)
     return Dynamics(*_going_on(rules, sure), expected, 0 * expected, 1.0, floor, least_loss)
@@ -91,7 +91,9 @@ def _by_action(rules: Rules, amounts: np.ndarray) -> np.ndarray:
 
 def _for_the_step(rules: Rules, rewards: np.ndarray) -> np.ndarray:
     """The part of each outcome's reward (U, T) that is for its move, and not for an ending."""
-    return rewards[:, rules.moves] * (rules.outcomes.numpy()[rules.moves, ENDS] == 0)
+    return rewards[:, rules.plain_outcomes] * (
+        rules.outcomes.numpy()[rules.plain_outcomes, ENDS] == 0
+    )
 
 
 def _likeliest(rules: Rules, chances: np.ndarray) -> np.ndarray:

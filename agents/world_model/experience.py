@@ -12,7 +12,8 @@ EVENT = POSE, ACTION, NEXT_POSE, DOWN, RIGHT, ENDS, EDIT = range(7)
 """The columns of an event: what was done, and what came of it.
 
 With O poses, O + p stands for sliding in pose p: the action goes on by itself. ``EDIT`` is a row
-of the edits, of which the first changes nothing.
+of the edits, of which the first changes nothing. For views, ``POSE`` is 0 and ``NEXT_POSE`` is the
+quarter turns to the right.
 """
 JUMPS = 2
 """In the column ``ENDS``, beside 0 and 1: the episode goes on, somewhere far away."""

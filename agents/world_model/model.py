@@ -34,7 +34,7 @@ class WorldModel(nn.Module):
     @property
     def is_static(self) -> bool:
         """Whether, as far as it knows, one plan of a map holds for a whole episode."""
-        return bool(self.rules.stand_still) and not self.sense.is_view
+        return bool(self.rules.fit_value_iteration) and not self.sense.is_view
 
     @cached_property
     def curiosity(self) -> Curiosity:
@@ -49,7 +49,10 @@ class WorldModel(nn.Module):
         if not np.isfinite(played.rewards).all():
             first = played.rewards[~np.isfinite(played.rewards)][0]
             raise ValueError(f"rewards must be finite; the env paid {first}")
+        restless = self.sense.restless().copy()
         transitions = self.sense.transitions(played, boards, self.rules, self.experience)
+        if (self.sense.restless() != restless).any():  # Some experience has been forgotten.
+            vars(self).pop("curiosity", None)
         if not self.is_static:
             count_tries(self.curiosity, *transitions[:2], np.ones(len(transitions.events)))
         self.experience.add(transitions)

@@ -51,11 +51,14 @@ class Memory(NamedTuple):
 def remember(model: WorldModel, memory: Memory | None, seen: Any) -> Memory:
     """After the action that was chosen, or at an episode's start."""
     if memory is None:
-        return Memory(model.sense.board(seen, None, 0, model.rules))
-    (before, (move, *rest), luck, _), stuck = memory, max(0, memory.stuck - 1)
-    board, expected = model.sense.board(seen, before, move.action, model.rules), move.expected
-    if board.cells.shape != before.cells.shape:  # The keys of its luck no longer mean the same.
-        return Memory(board, stuck=stuck)
+        return Memory(model.sense.first_board(seen))
+    # The plan's first move is the one that has just been made.
+    move, *rest = memory.plan
+    before, luck, stuck = memory.board, memory.luck, max(0, memory.stuck - 1)
+    board, expected = model.sense.next_board(seen, before, move.action, model.rules), move.expected
+    if board is None or board.cells.shape != before.cells.shape:
+        # On another map, the keys of its luck no longer mean the same.
+        return Memory(board or model.sense.first_board(seen), stuck=stuck)
     if expected is not None and expected[1:] == board[1:]:
         differs = board.cells != expected.cells
         if not differs.any():

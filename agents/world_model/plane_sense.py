@@ -49,7 +49,7 @@ class PlaneSense(Sense):
     """A cell's numbers are the map's planes, and a last one for what lies off the map.
 
     Until a step changes a cell or goes further than one, it notes only the 3×3 patch. Experience
-    then stays small, and the trees have few features to be misled by.
+    then stays small, and the trees have few features to be misled by. Later steps are *wide*.
 
     Args:
         planes: Those of a map.
@@ -99,7 +99,7 @@ class PlaneSense(Sense):
             for cells, (pose, row, col) in pairs
         ]
 
-    def board(self, seen: Any, before: Board | None, action: int, rules: Rules) -> Board:
+    def first_board(self, seen: Any) -> Board:
         return seen
 
     def transitions(
@@ -118,15 +118,18 @@ class PlaneSense(Sense):
         situations = cells[np.arange(len(cells))[:, None], rows, cols]
         situations[:, _FAR] = 0
         edited = (maps != later).any(axis=(2, 3)) @ ~self.restless()[:-1]
-        is_wide = edited | (np.abs(moves).max(axis=1) > 1) | (not rules.stand_still)
+        is_wide = edited | (np.abs(moves).max(axis=1) > 1) | (not rules.fit_value_iteration)
         parts = [(situations[~is_wide], events[~is_wide], played.rewards[~is_wide])]
         for index in np.flatnonzero(is_wide).tolist():
             maps_of_step = _counted(cells[index]), self._cells(later[index, None])[0]
             step = before[index, 1:] + MARGIN, events[index], played.rewards[index]
-            parts.append(self._take_apart(*maps_of_step, *step, rules, experience))
+            restless = self.restless().sum()
+            parts.append(self._wide_transitions(*maps_of_step, *step, rules, experience))
+            if self.restless().sum() > restless:  # The other envs' edits have been forgotten.
+                del parts[1:-1]
         return Transitions(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _take_apart(
+    def _wide_transitions(
         self,
         cells: np.ndarray,
         later: np.ndarray,
@@ -136,8 +139,9 @@ class PlaneSense(Sense):
         rules: Rules,
         experience: Experience,
     ) -> Transitions:
-        """One step, in full. A long, straight move is a slide: a step a cell, and the last pays.
+        """One step, with all 26 of its cells.
 
+        A long, straight move is a slide: a transition a cell, of which the last pays.
         No patch can explain any other move out of reach, so all of those are one outcome, a jump.
         """
         move, event = event[DOWN : RIGHT + 1].copy(), event.copy()

@@ -80,8 +80,9 @@ class Rules(Growing):
         means: Each node's chance or reward.
         choices: A number for each outcome's pose and action, (T,).
         spans: The first outcome of each choice, and then T. Sliding poses have theirs too.
-        moves: For each outcome, one that makes the same move and goes on; or itself.
-        stand_still: Whether no cell ever changes, nothing slides, and only the 3×3 patch matters.
+        plain_outcomes: For each outcome, one that makes the same move and goes on; or itself.
+        fit_value_iteration: Whether no cell ever changes, nothing slides, and only the 3×3 patch
+            matters.
     """
 
     outcomes: Tensor
@@ -127,11 +128,13 @@ class Rules(Growing):
         self.choices = self.choice(outcomes)
         self.spans = np.searchsorted(self.choices, np.arange(2 * self.poses * self.actions + 1))
         slides, edits = outcomes[:, NEXT_POSE] >= self.poses, outcomes[:, EDIT] > 0
-        self.stand_still = not (slides | edits).any() and np.isin(slots, [LEAF, *NEAR]).all()
+        self.fit_value_iteration = (
+            not (slides | edits).any() and np.isin(slots, [LEAF, *NEAR]).all()
+        )
         ends = outcomes[:, ENDS]
         # Outcomes are sorted, so the first of each move is the one that goes on, if there is any.
         _, firsts, which = np.unique(outcomes[:, :ENDS], True, True, axis=0)
-        self.moves = firsts[which.ravel()]
+        self.plain_outcomes = firsts[which.ravel()]
         paid = [[mean for _, mean in self.leaves(len(ends) + tree)] for tree in range(len(ends))]
 
         def amounts(marked: np.ndarray) -> list[float]:

@@ -116,20 +116,22 @@ def search(
     """
     walks, none = new_walks(model.poses * len(cells)), Exit(0.0, 0.0, 1.0, 0, 0, 0, False)
     nodes, best = [_Node(cells, origin, 0.0, 0.0, -1, none)], _Aim(np.inf, -1, 0, NO_ACTION, 0.0)
-    left = np.array([_MOST_IF_STUCK, 0] if aims.is_stuck else [_MOST_NEW, aims.spare_nodes])
-    frontier = _Frontier([(0, 0.0, 0, none)][:0], {0: 0.0}, left)
+    nodes_left = np.array([_MOST_IF_STUCK, 0] if aims.is_stuck else [_MOST_NEW, aims.spare_nodes])
+    frontier = _Frontier([(0, 0.0, 0, none)][:0], {0: 0.0}, nodes_left)
     # No aim brings more than this, so no dearer way to one can be better.
-    most = np.inf if aims.has_gains else prices.prize - _UNTRIED * prices.step * (aims.quota > 0)
+    best_gain = (
+        np.inf if aims.has_gains else prices.prize - _UNTRIED * prices.step * (aims.quota > 0)
+    )
     # Where things can be put down, a bare cell is nothing new, whatever comes to lie there.
     counts, gains_at, tier = (cells[:, 0] != EMPTY) | ~aims.drops.any(), {0: 0.0}, _NEW
     while tier != _NONE_LEFT:
         number, node = len(nodes) - 1, nodes[-1]
-        limit = best.loss + most - node.loss
+        limit = best.loss + best_gain - node.loss
         reached, exits = walk(model, prices, aims.bans, node.cells, node.origin, limit, walks)
         aim = _best_aim(model, prices, aims, curiosity, node, exits, walks, reached)
         if node.loss + aim.loss < best.loss:
             best = _Aim(node.loss + aim.loss, number, aim.state, aim.action, aim.chance)
-            left[_NEW] = min(left[_NEW], aims.spare_nodes + aims.further_nodes)
+            nodes_left[_NEW] = min(nodes_left[_NEW], aims.spare_nodes + aims.further_nodes)
         if tier == _NEW:
             is_new = _is_new(model, aims, node, walks.order[:reached], counts, gains_at)
             tier = _NEW if is_new or not number else _WAITING
@@ -142,7 +144,7 @@ def search(
             if frontier.left[tier] and goes_on and not (is_drop and drops > _DROPS):
                 cost = node.loss + node.gain + way.cost
                 heapq.heappush(frontier.queue, (tier, cost, number, way))
-        tier = _open_next(model, frontier, nodes, best.loss + most)
+        tier = _open_next(model, frontier, nodes, best.loss + best_gain)
     return _trace(model, prices, aims, nodes, best, walks)
 
 

@@ -44,8 +44,12 @@ class Sense(nn.Module, ABC):
         """One observation or a batch, checked, and one by one."""
 
     @abstractmethod
-    def board(self, seen: Any, before: Board | None, action: int, rules: Rules) -> Board:
-        """The state that one of those shows, after an action or at an episode's start."""
+    def first_board(self, seen: Any) -> Board:
+        """The state that one of those shows, with nothing else to go by."""
+
+    def next_board(self, seen: Any, before: Board, action: int, rules: Rules) -> Board | None:
+        """The state after an action; or None, if it cannot tell where it is on the old map."""
+        return self.first_board(seen)
 
     @abstractmethod
     def transitions(

@@ -101,11 +101,12 @@ class ViewSense(Sense):
             View(image, (int(way) + 1) % 4) for image, way in zip(images, directions, strict=True)
         ]
 
-    def board(self, seen: Any, before: Board | None, action: int, rules: Rules) -> Board:
-        move = None if before is None else self._locate(before, action, seen, rules).move
-        if before is None or move is None:
-            return begin_map(seen)
-        return with_room(laid_in(before, seen, move), seen)
+    def first_board(self, seen: Any) -> Board:
+        return begin_map(seen)
+
+    def next_board(self, seen: Any, before: Board, action: int, rules: Rules) -> Board | None:
+        move = self._locate(before, action, seen, rules).move
+        return None if move is None else with_room(laid_in(before, seen, move), seen)
 
     def _locate(self, board: Board, action: int, view: View, rules: Rules) -> _Fix:
         """Where views look alike, the model breaks the tie, and learns nothing from that step."""
@@ -135,11 +136,13 @@ class ViewSense(Sense):
             if (self.restless() & ~restless).any():  # Its moves have been taken for edits.
                 experience.forget_edits()
                 steps.clear()
-            elif fix.move is not None and fix.is_sure and len(experience.edits) < _MOST_EDITS:
+            elif fix.move is not None and fix.is_sure:
                 before = _situation(board, board)
                 after = _situation(laid_in(board, view, fix.move), board)
-                edit = experience.number_of(_edit(before, after, restless))
-                turn = (view.heading - board.pose) % 4
+                changes = _edit(before, after, restless)
+                if len(experience.edits) == _MOST_EDITS and (changes != KEEP).any():
+                    continue
+                edit, turn = experience.number_of(changes), (view.heading - board.pose) % 4
                 event = 0, action, turn, *MOVES[fix.move], played.terminated[index], edit
                 steps.append((before, event, played.rewards[index]))
         situations, events, rewards = zip(*steps, strict=True) if steps else ((), (), ())

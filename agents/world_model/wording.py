@@ -46,7 +46,7 @@ _NUMBERS = "kind", "colour", "state"
 
 
 def describe_rules(model: WorldModel, names: Names) -> list[str]:
-    """A line for each leaf of an outcome's tree that it has really met. No effect gets no line."""
+    """A line for each leaf of an outcome's tree that it has really met. Idle steps get none."""
     rules, (situations, events, moments) = model.rules, model.experience.read()
     sense, lines = model.sense, []
     words = _ViewWords(names) if sense.is_view else _PlaneWords(sense.channels, rules.poses)
@@ -55,11 +55,11 @@ def describe_rules(model: WorldModel, names: Names) -> list[str]:
         rows = (events == outcome).all(axis=1)
         effects = words.motion(pose, next_pose, down, right)
         effects += words.edits(rules.edits[edit].numpy()) + _ENDINGS[ends]
-        for tests, chance in rules.leaves(number) if effects else ():
+        for tests, chance in rules.leaves(number):
             table = np.array(tests, int).reshape(-1, 4)
             met = (run_tests(situations[rows], table[:, :3].copy()) == table[:, 3]).all(axis=1)
-            if chance >= RARE and met.any():
-                count, total, _ = moments[rows][met].sum(axis=0)
+            count, total, _ = moments[rows][met].sum(axis=0)
+            if chance >= RARE and count and (effects or total > 0):
                 causes = names.action(action), *words.pose(pose), *words.conditions(tests)
                 pays = [f"it pays {total / count:.2g}"] * bool(total)
                 how_often = f" ({chance:.0%} of the time)" * (chance < 1 - RARE)

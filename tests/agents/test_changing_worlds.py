@@ -1,8 +1,11 @@
+import numpy as np
 import pytest
 
-from agents import evaluate
+from agents import ModelBased, ModelPolicy, evaluate
 from agents.algorithms.model_based import LearnedLittleWarning
+from agents.world_model.sense import Played
 from benchmarks.changing_worlds import WORLDS, Coins, State, optimal_return
+from gridnav_env.rendering.palette import AGENT_MARK
 from tests.agents.test_model_based import learned
 from train.notebook import show_episode
 
@@ -40,3 +43,28 @@ class Remote(Coins):
 def test_a_rule_that_it_cannot_see_is_reported():
     with pytest.warns(LearnedLittleWarning, match="still surprised by"):
         learned(Remote(), 3000)
+
+
+def test_edits_are_forgotten_in_every_env_once_a_plane_changes_by_itself():
+    """Env 0 takes a coin, while a mark appears far from the agent of env 1."""
+    before = np.zeros((2, 5, 9, 9), np.int8)
+    before[:, 2, 1, 1] = before[0, 3, 1, 2] = 1
+    after = np.zeros_like(before)
+    after[:, 2, 1, 2] = after[1, 4, 8, 8] = 1
+    model = ModelBased(ModelPolicy, Coins()).policy.model
+    model.note(Played(before, np.ones(2, int), np.zeros(2), after, np.zeros(2, bool)), [])
+    model.fit()
+    assert model.rules.outcomes.tolist() == [[0, 1, 0, 0, 1, 0, 0]]
+
+
+class Vanishing(Coins):
+    def observe(self):
+        planes = super().observe()
+        planes[2] *= not self.ends(self.state)
+        return planes
+
+
+def test_an_agent_that_vanishes_at_the_end_is_drawn_where_it_last_stood():
+    *_, before, last = show_episode(learned(Vanishing(), 500), env=Vanishing()).frames
+    agent, agent_before = ((one == AGENT_MARK).all(axis=2) for one in (last, before))
+    assert agent.any() and (agent == agent_before).all()

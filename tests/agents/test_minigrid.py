@@ -6,7 +6,7 @@ import minigrid  # noqa: F401
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from minigrid.wrappers import ImgObsWrapper, ViewSizeWrapper
+from minigrid.wrappers import FullyObsWrapper, ImgObsWrapper, ViewSizeWrapper
 from stable_baselines3.common.env_util import make_vec_env
 
 from agents import ModelBased, ModelPolicy, evaluate, load_agent, save_agent
@@ -135,6 +135,11 @@ def test_a_run_with_no_reward_says_so():
 def test_an_env_that_it_cannot_take_is_refused(env):
     with pytest.raises(ValueError, match=r"image .* and direction; or binary planes"):
         ModelBased(ModelPolicy, env)
+
+
+def test_a_whole_grid_is_not_taken_for_a_view():
+    with pytest.raises(ValueError, match="remove FullyObsWrapper"):
+        ModelBased(ModelPolicy, FullyObsWrapper(stock("FourRooms")))
 
 
 @pytest.mark.parametrize(

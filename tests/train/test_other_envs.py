@@ -8,6 +8,7 @@ from PIL import Image
 from agents import load_agent
 from train import runs
 from train.cli import main
+from train.config import RunConfig
 
 TASK = "MiniGrid-DoorKey-5x5-v0"
 MODULE = """
@@ -99,3 +100,8 @@ def test_an_experiment_takes_an_env_and_its_module(here):
     )
     assert gridnav("compare mine.toml --out result") == 0
     assert "| ice | 100.00 (1 seed) |" in (here / "result/table.md").read_text()
+
+
+def test_gridnavs_own_id_is_no_other_env():
+    config = RunConfig.inheriting(initial="converged-4", env_id="GridNav-v0")
+    assert (config.env_id, config.algo, config.settings.moves) == (None, "ppo", 4)

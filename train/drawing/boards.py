@@ -14,7 +14,7 @@ from agents.other_envs import testing_env
 from agents.world_model.pilot import Memory
 from agents.world_model.situations import EMPTY, MARGIN, UNSEEN, Board
 from agents.world_model.wording import Names, plane_name
-from gridnav_env.grid import GOAL, WALLS
+from gridnav_env.grid import AGENT, GOAL, WALLS
 from gridnav_env.playing import play
 from gridnav_env.rendering.frames import pygame, surface_of
 from gridnav_env.rendering.palette import (
@@ -42,16 +42,20 @@ def frames_in(env: Any, agent: Agent, seed: int, most: int) -> list[np.ndarray]:
     with testing_env(env, draws=True) as (played, first_seed):
         if not isinstance(played, gym.Env):
             raise ValueError(f"env must be one Gymnasium env, or its id; got {type(env).__name__}")
-        if played.render_mode != "rgb_array" and "rgb_array" in played.metadata["render_modes"]:
+        can_draw = "rgb_array" in played.metadata.get("render_modes", ())
+        if can_draw and played.render_mode != "rgb_array":
             raise ValueError('the env draws no frames; make it with render_mode="rgb_array"')
         game = OneEpisode(played, first_seed + seed, np.ones(1), LONGEST_EPISODE)
         act, frames, stride = AgentActor(agent, game), [], 1
         for step, (live, _) in enumerate(play(game, act)):
+            seen = game.observe(live)
             if most > 1 and step % stride == 0:
-                frames.append(_frame(played, agent, game.observe(live), act.memory))
+                frames.append(_frame(played, agent, seen, act.memory))
             if len(frames) == most:  # Its length is not known until it ends.
                 frames, stride = frames[::2], 2 * stride
         last = game.observe(live)
+        if isinstance(last, np.ndarray) and not last[AGENT].any():  # Some envs clear it at the end.
+            last = seen
         (memory,) = agent.policy.think(last, act.memory, False)
         return [*frames, _frame(played, agent, last, act.memory and (memory._replace(plan=()),))]
 
