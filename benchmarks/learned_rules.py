@@ -1,4 +1,4 @@
-"""``ModelBased`` on others' worlds: ``python -m benchmarks.learned_rules [FILE.scen...]``."""
+"""``ModelBased`` on static maps: ``python -m benchmarks.learned_rules [FILE.scen...]``."""
 
 import runpy
 import sys
@@ -9,32 +9,9 @@ import numpy as np
 
 from agents import ModelBased, ModelPolicy, evaluate
 from benchmarks.timing import seconds
-from gridnav_env.wrappers import MinigridPlanes
 
 SEEDS, EPISODES, TEST_SEED = range(5), 200, 10**6
-MINIGRID = {
-    "LavaCrossingS9N1": (4000, "LavaCrossingS11N5"),
-    "LavaCrossingS9N2": (4000, "LavaCrossingS11N5"),
-    "LavaCrossingS9N3": (4000, "LavaCrossingS11N5"),
-    "SimpleCrossingS9N1": (4000, "SimpleCrossingS11N5"),
-    "SimpleCrossingS9N2": (4000, "SimpleCrossingS11N5"),
-    "SimpleCrossingS9N3": (4000, "SimpleCrossingS11N5"),
-    "LavaGapS7": (4000,),
-    "FourRooms": (4000,),
-    "DoorKey-8x8": (15_000,),
-    "MultiRoom-N6": (15_000,),
-    "DoorKey-16x16": (60_000,),
-}
-"""The env steps for each task, and a larger one to score on as well."""
 LAKES = runpy.run_path(str(Path(__file__).parents[1] / "docs/examples/frozen_lake.py"))["lakes"]
-
-
-def minigrid(name: str) -> gym.Env:
-    return MinigridPlanes(gym.make(f"minigrid:MiniGrid-{name}-v0"))
-
-
-def success(agent: object, name: str, episodes: int = EPISODES, seed: int = TEST_SEED) -> float:
-    return 100 * evaluate(agent, env=minigrid(name), episodes=episodes, seed=seed).success
 
 
 def share_of_optimal_success(model: ModelBased, horizon: int = 200) -> float:
@@ -73,11 +50,5 @@ if __name__ == "__main__":
         found = [evaluate(model, tasks=path, episodes=20) for model in models]
         report(f"{Path(path).name}, success", training, [100 * one.success for one in found])
         report("the same, shortest", "", [100 * one.shortest for one in found])
-    for name, (steps, *larger) in MINIGRID.items():
-        models, training = trained(lambda name=name: minigrid(name), steps)
-        for task in (name, *larger):
-            report(
-                task, training if task == name else "the same", [success(m, task) for m in models]
-            )
     models, training = trained(LAKES, 100_000)
     report("FrozenLake, % of the optimum", training, [*map(share_of_optimal_success, models)])

@@ -23,7 +23,7 @@ _REFIT_GROWTH, _GROWTH_IF_SURPRISED = 1.1, 1.02
 """The model is fitted again whenever experience has grown by this factor."""
 _STEPS_A_TRY = 5000
 """With every so many steps, each action earns one more try in each kind of situation."""
-_OFTEN = 0.05
+_OFTEN, _JUDGED_TOGETHER = 0.05, 64
 _WHOLE_GRIDS = {"FullyObsWrapper", "SymbolicObsWrapper"}
 """Minigrid's wrappers whose observations may have the shape of a view, and are none."""
 
@@ -170,7 +170,10 @@ class ModelBased(StepwiseAlgorithm):
         transitions = model.note(played, [memory.board for memory in self._memories or ()])
         seen = before["image"] if model.sense.is_view else before
         keys = [hash((seen[env].tobytes(), act)) for env, act in enumerate(step.actions.tolist())]
-        is_surprised = self._surprise.note(model.rules, transitions, keys)
+        self._surprise.note(transitions, keys)
+        # On a static map no surprise hastens a fit, so steps are judged in batches.
+        is_judged = not model.is_static or self._surprise.waiting >= _JUDGED_TOGETHER
+        is_surprised = is_judged and self._surprise.judge(model.rules)
         self._steps_seen += self.n_envs
         if model.is_static:
             situations, events, _ = transitions
@@ -182,6 +185,7 @@ class ModelBased(StepwiseAlgorithm):
         return is_due
 
     def _fit(self) -> None:
+        self._surprise.judge(self.policy.model.rules)
         self.policy.model.fit()
         self._fitted, rules = self._steps_seen, self.policy.model.rules
         self.logger.record("train/outcomes", len(rules.outcomes))
