@@ -209,3 +209,9 @@ def test_the_shipped_agent_is_the_one_for_the_rules(rules, length):
     assert route.length == pytest.approx(length) and len(set(route.path)) == len(route.path)
     scores = evaluate(shipped_for(**rules), layout="mixed", size=70, episodes=30)
     assert scores.shortest == 1
+
+
+def test_a_route_with_a_bump_is_not_the_shortest():
+    world = {"map": ROOM, "start": (0, 0), "goal": (0, 2), "on_collision": "stay"}
+    scores = evaluate(Script(N, E, E), **world)
+    assert (scores.success, scores.collision, scores.shortest) == (1, 1, 0)

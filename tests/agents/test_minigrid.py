@@ -6,6 +6,7 @@ import minigrid  # noqa: F401
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from minigrid.core.world_object import Key
 from minigrid.wrappers import FullyObsWrapper, ImgObsWrapper, ViewSizeWrapper
 from stable_baselines3.common.env_util import make_vec_env
 
@@ -70,6 +71,21 @@ def test_it_knows_only_the_format_of_a_view(name):
     assert "action " in model.rules() and "door" not in model.rules()
     with pytest.raises(ValueError, match="--env ID"):
         evaluate(model)
+
+
+class WrongKeyFirst(gym.Wrapper):
+    """DoorKey, with a key that opens nothing already in the agent's hand."""
+
+    def reset(self, **arguments):
+        _, info = self.env.reset(**arguments)
+        self.unwrapped.carrying = Key("red")
+        return self.unwrapped.gen_obs(), info
+
+
+def test_a_step_that_goes_against_the_model_is_not_repeated():
+    """No door has met a wrong key, so it believes that any key opens any door."""
+    model = learned(stock("DoorKey-6x6"), 1500)
+    assert evaluate(model, env=WrongKeyFirst(stock("DoorKey-8x8")), episodes=10).success == 1
 
 
 def test_it_learns_what_moves_by_itself():

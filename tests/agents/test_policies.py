@@ -364,3 +364,10 @@ def test_a_traced_vin_finds_the_border_at_another_size():
 def test_a_gpu_is_said_to_be_slower():
     with pytest.warns(UserWarning, match="CPU kernel is faster"):
         policy_for().to("meta")
+
+
+def test_maps_of_two_shapes_with_the_same_bytes_share_no_plan():
+    agent, flat = load_agent("converged"), np.zeros((3, 24), np.int8)
+    flat[1, 5] = flat[2, 0] = 1
+    moves = [STEPS[agent.predict(flat.reshape(3, *shape))[0]] for shape in ((4, 6), (6, 4))]
+    assert moves == [(0, 1), (1, 1)]
