@@ -176,8 +176,8 @@ class StepwiseAlgorithm(BaseAlgorithm):
             self._begin(mid_episode=not fresh)
             self._next_actions = self._act(self._last_obs)
         # A call that starts anew drops what the last one gathered, so it must reach an update.
-        owed = self._n_updates + (reset_num_timesteps and total > 0)
-        while self.num_timesteps < total or self._n_updates < owed:
+        least_updates = self._n_updates + (reset_num_timesteps and total > 0)
+        while self.num_timesteps < total or self._n_updates < least_updates:
             observations, actions, self._next_actions = self._last_obs, self._next_actions, None
             assert actions is not None
             new_obs, rewards, dones, infos = self.env.step(actions)

@@ -80,7 +80,7 @@ class REINFORCE(StepwiseAlgorithm):
 
     def _begin(self, mid_episode: bool | np.ndarray) -> None:
         self._steps: list[tuple[np.ndarray, ...]] = []
-        # An episode that is under way began under an older policy, so it is not used.
+        # An episode that is under way began under an older policy, so −1 leaves it out.
         self._finished = np.zeros(self.n_envs, int) - mid_episode
 
     def _learn(self, step: Step) -> bool:

@@ -43,6 +43,7 @@ class _Tabular(EpsilonGreedy):
 
     def _setup_model(self) -> None:
         super()._setup_model()
+        # Of all envs, only GridNav's have this method.
         if self.env is not None and self.env.has_attr("set_max_distance"):
             settings = self.env.get_attr("settings", [0])[0]
             require_fixed_goal(settings, "a Q-table")

@@ -95,7 +95,8 @@ class _Scene:
         blocked = self.planes[0, 0].numpy() > 0
         walked = np.zeros_like(blocked)
         walked[*np.concatenate(self.routes).T] = True
-        blocked &= ~ndimage.binary_dilation(walked) | (self.planes[0, 0].numpy() == 1) & ~walked
+        partly_free = self.planes[0, 0].numpy() != 1
+        blocked &= ~(walked | (ndimage.binary_dilation(walked) & partly_free))
         bits = clear_moves(blocked)[None, ..., None, None] >> np.arange(SIXTEEN.actions)
         self._open = torch.from_numpy(bits & 1 != 0)
 

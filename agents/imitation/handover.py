@@ -57,8 +57,9 @@ def hand_over(model: Any, settings: Settings, seed: int, sharpness_is_fit: bool 
     with torch.no_grad():
         logits = planner.logits(planner.on_arrays(batch.maps, batch.states))
     wrong = planner.on_device(~batch.right)
+    # A sharpness that imitation set may only be softened, and only if the teacher may be wrong.
     if policy.samples and not (right and sharpness_is_fit):
-        _set_doubt(planner, logits, wrong, trust.doubt, 0 if sharpness_is_fit else 8)
+        _set_doubt(planner, logits, wrong, trust.doubt, most=0 if sharpness_is_fit else 8)
     warm_critic(policy, settings, model.gamma, seed)
     policy.sync_target()
     mistakes = wrong.gather(1, logits.argmax(dim=1, keepdim=True)).float().mean().item()

@@ -52,15 +52,14 @@ def _index(dynamics: Any, rows: int, cols: int) -> _Graph:
 def _onward(
     dynamics: Any, graph: _Graph, values: np.ndarray, state: int, kind: int, pose: int, action: int
 ) -> tuple[float, float]:
-    """Q(s, a) as a + b V(s), since an action may leave the state as it is."""
+    """(away, stay), with Q(s, a) = away + stay × V(s), since an action may not move."""
     slot, total, stay = pose * dynamics.rewards.shape[2] + action, 0.0, 0.0
     for number in range(graph.first[slot], graph.first[slot + 1]):
         chance, jump = dynamics.chances[np.uint32(kind), np.uint32(number)], graph.jumps[number]
         total += chance * values[np.uint32(state + jump)] if jump else 0.0
         stay += 0.0 if jump else chance
-    return dynamics.rewards[
-        kind, pose, action
-    ] + dynamics.discount * total, dynamics.discount * stay
+    reward = dynamics.rewards[kind, pose, action]
+    return reward + dynamics.discount * total, dynamics.discount * stay
 
 
 @inline

@@ -45,11 +45,11 @@ class CostField:
         """The cheapest path's cells (T, 2), which are none if the costs leave no way."""
         cols = self.shape[1]
         first, last = start[0] * cols + start[1], goal[0] * cols + goal[1]
+        if self._touched > 0 and self._touched > self._worth_a_landmark:
+            self._add_landmark(first)
         path, touched = find_path(self.graph, self._landmarks, self._work, first, last)
         # No bound can spare the path's own neighbours.
         self._touched += max(0, touched - 3 * len(path))
-        if self._touched > 0 and self._touched > self._worth_a_landmark:
-            self._add_landmark(first)
         return path
 
     @cached_property

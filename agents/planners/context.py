@@ -110,10 +110,8 @@ def factors_of_leaving(log_factors: Tensor, motion: Motion) -> Tensor:
 class Context(ContextNet):
     """A ``ContextNet`` on a planner's maps (B, P, H, W). A subclass implements ``log_factors``."""
 
-    sees_all: ClassVar[bool] = False
-    """Whether a map's factors hold for every goal and every moment."""
-    is_the_whole_aim: ClassVar[bool] = False
-    """Whether the env's rewards would only train the costs away."""
+    is_taste: ClassVar[bool] = False
+    """Then a map's factors hold for every goal, and the env's rewards would train them away."""
 
     def log_factors(self, maps: Tensor, turns: int = 0) -> Tensor:
         """Of entering each cell, as from ``forward``."""
@@ -131,7 +129,7 @@ class Context(ContextNet):
 class Taste(Context):
     """What a demonstrator likes. It does not see the goal."""
 
-    sees_all = is_the_whole_aim = True
+    is_taste = True
 
     def __init__(self, planes: int, motion: Motion) -> None:
         super().__init__(planes - 1, motion, (1, 1, 1, 1), turnable=True)

@@ -28,7 +28,7 @@ _PESSIMISM = 0.02
 """A move stays open if the teacher makes it at more than this share of a kind's cells."""
 
 
-class Costs(NamedTuple):
+class CostParts(NamedTuple):
     """The two parts of the cost of each action, and then of stopping, for each kind of cell.
 
     Attributes:
@@ -46,8 +46,8 @@ class Converged(Planner):
     """Learns what each action and stopping cost, and follows the cheapest route to a stop.
 
     It is told where each action leads. What blocks, what attracts and what a step costs are
-    learned, from each cell's features. A cost is exp(toll) + exp(barrier): the barrier can become
-    as good as infinite, and the toll holds the differences of everyday size.
+    learned, from each cell's features. A cost is a toll plus a barrier, each learned as a log: the
+    barrier can become as good as infinite, and the toll holds the differences of everyday size.
 
     Args:
         shape: As for ``Planner``.
@@ -103,15 +103,18 @@ class Converged(Planner):
     def parameters_to_fine_tune(self) -> list[nn.Parameter]:
         return [one for name, one in self.named_parameters() if not name.startswith("context_net")]
 
-    def costs(self, maps: Tensor) -> Costs:
+    def costs(self, maps: Tensor) -> CostParts:
         """What it has learned that moves cost on some maps."""
         rows, kinds = self.encoder(maps)
-        tolls, barriers = self._bounded(self._tolls(rows)), self._bounded(self.barrier_net(rows))
+        tolls, barriers = (
+            self._from_logs(self._log_tolls(rows)),
+            self._from_logs(self.barrier_net(rows)),
+        )
         if (context := self.context_net) is None:
-            return Costs(tolls, barriers, kinds)
+            return CostParts(tolls, barriers, kinds)
         with torch.no_grad():
             factors = pad(context.factors(maps), (0, 1), value=1.0)
-        if context.is_the_whole_aim:
+        if context.is_taste:
             tolls, barriers = tolls.detach(), barriers.detach()
         tolls, barriers = tolls[kinds.long()] * factors, barriers[kinds.long()]
         if (goals := context.assumed_goals(maps)) is not None:
@@ -121,16 +124,17 @@ class Converged(Planner):
             tolls = tolls.masked_fill(stops, math.exp(_NEGLIGIBLE))
             barriers = barriers.masked_fill(stops, 0)
         tolls, own = Cells.of_each(tolls)
-        return Costs(tolls, barriers.flatten(0, 2), own)
+        return CostParts(tolls, barriers.flatten(0, 2), own)
 
-    def _bounded(self, logs: Tensor) -> Tensor:
+    def _from_logs(self, logs: Tensor) -> Tensor:
         """The bounds keep every cost positive, so that no route loops, and below ``BEYOND``."""
         return logs.clamp(_NEGLIGIBLE, _IMPASSABLE + 5).exp().view(-1, self.poses, self.actions + 1)
 
-    def _tolls(self, rows: Tensor) -> Tensor:
+    def _log_tolls(self, rows: Tensor) -> Tensor:
         tolls = self.base_toll() + self.toll_net(rows)
         if not is_traced() and not self.anchored:
             return tolls
+        # Once anchored, this is 1 for a patch of open floor, and 0 for any other binary patch.
         openness = (1 - rows.abs().sum(dim=1, keepdim=True)).relu() * self.anchored
         return tolls + openness * (self.open_floor_toll - tolls)
 
@@ -169,7 +173,7 @@ class Converged(Planner):
         maps = self.on_device(batch.maps)
         features = self.encoder(maps)
         barrier = self.barrier_net(features.rows).view(-1, self.poses, self.actions + 1)
-        costs = self._bounded(self.base_toll()).double() + self._bounded(barrier)
+        costs = self._from_logs(self.base_toll()).double() + self._from_logs(barrier)
         plans = self._read_out(costs, features.kinds, self.on_device(batch.states))
         kinds = features.kinds.numpy(force=True)
         goals = kinds[maps[:, GOAL].numpy(force=True) != 0]
@@ -201,8 +205,8 @@ class Converged(Planner):
         return (raised + lowered).sum(dim=2).mean()
 
     def move_costs(self, maps: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        sees_all = self.context_net is None or self.context_net.sees_all
-        if self.poses > 1 or not sees_all or not isinstance(self.encoder, PatchEncoder):
+        for_every_goal = self.context_net is None or self.context_net.is_taste
+        if self.poses > 1 or not for_every_goal or not isinstance(self.encoder, PatchEncoder):
             return None
         *parts, kinds = self.costs(maps)
         tolls, barriers = (one.double().numpy(force=True)[:, 0, :-1] for one in parts)

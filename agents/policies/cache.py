@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from agents.planners import Planner
 from agents.policies.watch import Snapshot
-from gridnav_env.jit import kernel
 
 _REMEMBERED_STATES = 2**17
 
@@ -45,18 +44,9 @@ def plan_everywhere(planner: Planner, maps: np.ndarray) -> np.ndarray:
     return plans.float().numpy(force=True).reshape(*shape, -1)
 
 
-@kernel
 def best_actions(plans: np.ndarray) -> np.ndarray:
-    """``plans[..., :-1].argmax(-1)``, which numpy does slowly along so short an axis."""
-    rows = plans.reshape(-1, plans.shape[-1])
-    best = np.empty(len(rows), np.int16)
-    for index, scores in enumerate(rows):
-        choice, highest = 0, scores[0]
-        for action in range(1, len(scores) - 1):
-            choice = action if scores[action] > highest else choice
-            highest = max(highest, scores[action])
-        best[index] = choice
-    return best.reshape(plans.shape[:-1])
+    """Of plans (…, A + 1), whose last entry is a value."""
+    return plans[..., :-1].argmax(axis=-1)
 
 
 class PlanCache:

@@ -144,7 +144,3 @@ class QNetwork(Network):
     def forward(self, observations: Any) -> Tensor:
         """Q-values (B, A). Replayed maps seldom recur, so their plans are not kept."""
         return self.values(*self.plan(observations, cached=False))
-
-    def set_training_mode(self, mode: bool) -> None:
-        """As SB3's DQN expects."""
-        self.train(mode)
