@@ -166,7 +166,7 @@ def test_a_foreign_env_is_not_scored_on_gridnav():
     with pytest.raises(ValueError, match="through CartPoleEnv"):
         evaluate(model)
     scores = evaluate(model, env=gym.make("CartPole-v1"), episodes=5)
-    assert scores.episode_return > 5 and "CartPoleEnv, where success is an ending" in str(scores)
+    assert scores.episode_return > 5 and "CartPole-v1, where success is an ending" in str(scores)
     lake = gym.make("FrozenLake-v1", desc=["SG"], is_slippery=False)
     assert evaluate(Script(2), env=lake, episodes=2).episode_return == 1
 
