@@ -105,6 +105,10 @@ class Agent:
         """What it has worked out for one observation's map, if it can say."""
         return self.policy.inspect(observation) if self._is_ours else None
 
+    def forecast(self, observation: np.ndarray) -> np.ndarray | None:
+        """If it foresees movers, the chances of their planes after each step, (T, P, H, W)."""
+        return self.policy.forecast(observation) if self._is_ours else None
+
     def read_map(self, source: Any) -> GridMap:
         """A user's map. It sees only the walls."""
         return as_map(source)
@@ -146,6 +150,17 @@ class Agent:
             raise ValueError(
                 f"the agent learned with view_radius={own.view_radius} and cannot act with "
                 f"view_radius={settings.view_radius}; keep it, or train another agent"
+            )
+        if bool(settings.movers) != bool(own.movers):
+            raise ValueError(
+                f"the agent learned with movers={own.movers} and cannot act with "
+                f"movers={settings.movers}, since only movers bring their planes and a wait; keep "
+                "it, or train another agent"
+            )
+        if (settings.pits != own.pits).any():
+            raise ValueError(
+                f"the agent learned with terrain={own.terrain}, and would mistake which of "
+                f"{settings.terrain} are pits; keep them in that order, or train another agent"
             )
         if settings.hide_goal and not own.hide_goal:
             raise ValueError(

@@ -20,7 +20,7 @@ from stable_baselines3.common.vec_env import (
 
 from agents.other_envs import stored_id
 from agents.vec_env import GridNavVecEnv
-from gridnav_env.dynamics.motion import MOTIONS, find_moves
+from gridnav_env.dynamics.motion import find_moves
 from gridnav_env.settings import Settings
 from gridnav_env.unwrapping import WATCHERS, foreign_parts, time_limit_of, unknown_wrappers
 
@@ -163,18 +163,27 @@ def settings_like(
 ) -> Settings:
     """Default settings that have such spaces. The ``rules`` must say what any extra planes are."""
     shape = observation_space.shape or ()
-    moves = find_moves(int(action_space.n)) if isinstance(action_space, spaces.Discrete) else None
-    if moves is None or len(shape) != 3 or shape[0] < 3 + MOTIONS[moves].pose_planes:
+    poses = getattr(action_space, "poses", None) or (4 if rules.get("moves") == "drive" else None)
+    found = (
+        find_moves(int(action_space.n), poses)
+        if isinstance(action_space, spaces.Discrete)
+        else None
+    )
+    if found is None or len(shape) != 3 or shape[0] < 3 + found[1].pose_planes:
         raise ValueError(
             f"no GridNav env has this agent's spaces, {observation_space} and {action_space}; use "
             "evaluate(agent, env=env), or predict"
         )
-    told = {name: rules[name] for name in ("terrain", "view_radius", "hide_goal") if name in rules}
-    settings = Settings(size=np.maximum(shape[1:], 3), moves=moves, **told)
+    told = {
+        name: rules[name]
+        for name in ("terrain", "view_radius", "hide_goal", "movers")
+        if name in rules
+    }
+    settings = Settings(size=np.maximum(shape[1:], 3), moves=found[0], **told)
     if settings.shape[0] != shape[0]:
         raise ValueError(
             f"the agent reads {shape[0]} planes, these rules give {settings.shape[0]}, and it has "
-            "no env to say why; pass the terrain and the view_radius that it learned with, or "
+            "no env to say why; pass the terrain, movers and view_radius that it learned with, or "
             "load it with its env"
         )
     return settings

@@ -51,6 +51,14 @@ def races() -> Iterator[Race]:
     ours, theirs = stepping(gym.make("GridNav-v0"), 50_000), stepping(gym.make(MINIGRID), 10_000)
     yield race("`gym.make`, a step", ours, "Minigrid Empty-16x16", theirs, (50_000, 10_000))
 
+    alone, among = (stepping(gym.make("GridNav-v0", movers=count), 50_000) for count in (0, 20))
+    yield race("a step among 20 movers", among, "no movers", alone, (50_000, 50_000))
+    alone, among = (
+        stepping_together(gym.make_vec("GridNav-v0", 256, movers=count), 8 + bool(count), 400)
+        for count in (0, 20)
+    )
+    yield race("the same in `gym.make_vec`", among, "no movers", alone, (256 * 400,) * 2)
+
     clear, foggy = (
         stepping(
             gym.make("GridNav-v0", size=31, layout="rooms", on_collision="stay", **fog), 50_000

@@ -8,7 +8,7 @@ import numpy as np
 from gridnav_env.rendering import FRAMES_PER_SECOND, RENDER_MODES, Viewer
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
-from gridnav_env.solvers.expert import Solution, solve
+from gridnav_env.solvers.expert import Solution
 from gridnav_env.spaces import spaces_for
 
 
@@ -19,25 +19,27 @@ def own_seed(env: gym.Env | gym.vector.VectorEnv) -> int:
 
 
 class GridNavEnv(gym.Env[np.ndarray, Any]):
-    """Reach the goal on a grid without touching a wall.
+    """Reach the goal on a grid without touching a wall, a pit or a mover.
 
     Cells are (row, col), and north is row − 1. Every task is solvable and starts off its goal.
 
     Observation:
         ``MultiBinary((3, rows, cols))``, int8: walls, goal, agent, then a plane for each terrain.
-        Under fog one more marks the unseen cells. With ``moves="drive"`` four more follow, and the
-        agent's cell is marked in its heading's.
+        Four more mark any movers by their headings, or under fog one the unseen cells. With
+        ``moves="drive"`` four more follow, and the agent's cell is marked in its heading's.
 
     Actions:
         N, NE, E, SE, S, SW, W, NW; with four moves N, E, S, W; to drive left, right, forward.
+        Among movers, one more waits.
 
     Reward:
         ``goal_reward`` at the goal, and ``collision_reward`` for meeting a wall, a corner or the
-        map's edge. Every move, collisions included, also costs its length × ``step_cost``.
+        map's edge. ``hazard_reward`` for a pit, or for ending a step on a mover's cell or swapping
+        cells with it. Every move, those included, also costs its length × ``step_cost``.
 
     Episode end:
-        Terminated at the goal or by a collision, truncated at ``max_steps``. Every info holds
-        ``is_success``. Further steps change nothing and pay 0.
+        Terminated at the goal, by a collision or by a hazard, and truncated at ``max_steps``. Every
+        info holds ``is_success``. Further steps change nothing and pay 0.
 
     Args:
         render_mode: ``"human"``, ``"rgb_array"`` or ``"ansi"``.
@@ -102,8 +104,9 @@ class GridNavEnv(gym.Env[np.ndarray, Any]):
     def expert(self) -> Solution:
         """The distance to the goal and every optimal move, for each cell of the true map.
 
+        Among movers they are those of a route through time, from now on.
         If the agent has a heading, that is the first axis of both.
         """
-        distance, optimal = solve(self.simulator.true_maps(), self.settings.rules)
+        distance, optimal = self.simulator.expert()
         index = 0 if self.poses else (0, 0)
         return Solution(distance[index], optimal[index])

@@ -1,8 +1,8 @@
 """The grid's geometry, and what the planes of a map and of an observation hold.
 
 A map is what stays put during an episode: walls, goal, then a plane for each extra kind of ground.
-An observation has the agent's plane third. After the map's it has one for the unseen cells, if
-there is fog, and then one for each pose, if there are several.
+An observation has the agent's plane third. After the map's it has four for any movers, one for the
+unseen cells if there is fog, and then one for each pose if there are several.
 """
 
 import numpy as np
@@ -14,6 +14,10 @@ AGENT = 2
 """In an observation."""
 TERRAIN = 2
 """The first plane of terrain in a map."""
+MOVER_PLANES = 4
+"""One for each heading: N, E, S and W."""
+PIT = "pit"
+"""In ``terrain``, in place of a cost."""
 
 COMPASS = ("N", "NE", "E", "SE", "S", "SW", "W", "NW")
 OFFSETS = np.array([(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)])

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridnav_env.grid import OFFSETS, TERRAIN, WALLS
-from gridnav_env.jit import Kernel, fill, helper, inline, kernel
+from gridnav_env.grid import OFFSETS
+from gridnav_env.jit import Kernel, fill, helper, inline
 from gridnav_env.randomness import Record, below, uniform
 
 _OPEN = [[way for way in range(4) if ways >> way & 1] or [0] for ways in range(16)]
@@ -20,7 +20,7 @@ lot can be drawn before it is known how many there are."""
 
 
 @inline
-def _stamp(plane: np.ndarray, row: int, col: int, radius: float, value: int) -> None:
+def stamp(plane: np.ndarray, row: int, col: int, radius: float, value: int) -> None:
     """Fills a disc."""
     reach = int(radius)
     if reach == 0:  # Most are, on small maps, and loops of uncertain length are slow.
@@ -52,7 +52,7 @@ def obstacles(walls: np.ndarray, rng: Record, density: float) -> None:
         row, col = 1 + below(rng, rows - 2), 1 + below(rng, cols - 2)
         shape = uniform(rng)
         if shape < 0.6:
-            _stamp(walls, row, col, (reach + 0.4) * math.sqrt(shape / 0.6), 1)
+            stamp(walls, row, col, (reach + 0.4) * math.sqrt(shape / 0.6), 1)
         else:
             height, width = 1 + below(rng, 2 * reach), 1 + below(rng, 2 * reach)
             top, left = row - height // 2, col - width // 2
@@ -188,18 +188,3 @@ LAYOUTS = {
     "rooms": Layout(rooms, 0.5),
     "mixed": Layout(mixed, 0.5),
 }
-
-
-@kernel
-def draw_terrain(planes: np.ndarray, rng: Record) -> None:
-    """Covers about 40% of the floor with round patches, shared among the kinds of terrain."""
-    _, rows, cols = planes.shape
-    kinds = len(planes) - TERRAIN
-    radius = max(1.0, math.sqrt(min(rows, cols)) / 2)
-    cover = np.zeros((rows, cols), np.int8)
-    first = below(rng, kinds)
-    for patch in range(max(kinds, int(0.55 * rows * cols / (math.pi * radius**2)))):
-        row, col, size = below(rng, rows), below(rng, cols), radius * (0.5 + uniform(rng))
-        _stamp(cover, row, col, size, 1 + (first + patch) % kinds)
-    for kind, row, col in np.ndindex(kinds, rows, cols):
-        planes[TERRAIN + kind, row, col] = (cover[row, col] == kind + 1) > planes[WALLS, row, col]

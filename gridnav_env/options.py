@@ -13,7 +13,7 @@ import numpy as np
 
 from gridnav_env import checks
 from gridnav_env.dynamics.motion import MOTIONS
-from gridnav_env.grid import Cell
+from gridnav_env.grid import PIT, Cell
 
 Check = Callable[[str, Any], Any]
 """Takes an argument's name and value, and returns the value in its standard form."""
@@ -46,17 +46,24 @@ def _layout(name: str, value: Any) -> str:
     return checks.one_of(name, value, LAYOUTS)
 
 
-def _terrain(name: str, value: Any) -> tuple[float, ...]:
-    costs = value.tolist() if isinstance(value, np.ndarray) else value
-    if not isinstance(costs, tuple | list) or len(costs) > checks.MAX_TERRAINS:
+def _terrain(name: str, value: Any) -> tuple[float | str, ...]:
+    kinds = value.tolist() if isinstance(value, np.ndarray) else value
+    is_list = isinstance(kinds, tuple | list) and len(kinds) <= checks.MAX_TERRAINS
+    if not is_list or any(isinstance(kind, str) and kind != PIT for kind in kinds):
         raise ValueError(
-            f"{name} must list up to {checks.MAX_TERRAINS} costs, such as (3.0, 8.0); got {costs!r}"
+            f"{name} must list up to {checks.MAX_TERRAINS} kinds of ground, each a cost or "
+            f"{PIT!r}, such as (3.0, {PIT!r}); got {kinds!r}"
         )
-    return tuple(checks.number(name, cost, 0.001, 10**6) for cost in costs)
+    return tuple(
+        PIT if isinstance(kind, str) else checks.number(name, kind, 0.001, 10**6) for kind in kinds
+    )
 
 
-def _number_or_word(text: str) -> int | str:
-    return int(text) if text.isdecimal() else text
+def _number_or_word(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 _SWITCH = _choice(False, True)
@@ -102,12 +109,12 @@ class Options:
     slip: float = _option(
         0.0, _between(0, 1), "the chance that a move veers left or right", type=float, metavar="P"
     )
-    terrain: Sequence[float] = _option(
+    terrain: Sequence[float | str] = _option(
         (),
         _terrain,
-        "what multiplies the cost of each extra kind of ground, such as 3 8",
+        "each extra kind of ground: what multiplies its cost, or pit; such as 3 8 pit",
         nargs="*",
-        type=float,
+        type=_number_or_word,
         metavar="COST",
     )
     shaping: bool = _option(False, _SWITCH, "potential-based reward shaping")
@@ -140,7 +147,11 @@ class Options:
         metavar="N",
     )
     zones: Any = _option(
-        None, None, "on a fixed map, a mask for each terrain", nargs="+", metavar="FILE"
+        None,
+        None,
+        "on a fixed map, where each terrain lies: a mask's file, or a text map's character",
+        nargs="+",
+        metavar="ZONE",
     )
     view_radius: int | None = _option(
         None,
@@ -165,6 +176,19 @@ class Options:
     )
     observation: str = _option(
         "binary", _choice("binary", "float"), "binary (default) or float planes", metavar="KIND"
+    )
+    movers: int = _option(
+        0,
+        partial(checks.whole, low=0),
+        "how many obstacles move; with any, a last action waits",
+        type=int,
+        metavar="N",
+    )
+    wander: float = _option(
+        0.0, _between(0, 1), "the chance that a mover turns left or right", type=float, metavar="P"
+    )
+    hazard_reward: float = _option(
+        -1.0, _REWARD, "what a pit or meeting a mover pays (default -1)", type=float, metavar="R"
     )
 
     def __post_init__(self) -> None:

@@ -7,15 +7,17 @@ from typing import Any, Self
 import numpy as np
 
 from gridnav_env import checks
-from gridnav_env.dynamics.motion import MOTIONS, Motion
+from gridnav_env.dynamics.motion import MOTIONS, WAITING, Motion
 from gridnav_env.dynamics.rules import CRASH_REWARD, RULES
-from gridnav_env.grid import TERRAIN
+from gridnav_env.grid import MOVER_PLANES, PIT, TERRAIN
 from gridnav_env.maps import as_map
 from gridnav_env.maps.stacks import is_collection, read_collection
 from gridnav_env.options import NAMES, Options
 from gridnav_env.randomness import Record
 
 _GENERATOR = ("size", "layout", "density")
+_LEFT_OUT = {"movers": 0, "wander": 0.0, "hazard_reward": -1.0}
+"""Of files, at these defaults. A comparison knows its finished runs by a hash of the rest."""
 _BATCH_CELLS = 2**18
 """A batch of more cells no longer fits the processor's cache."""
 
@@ -72,6 +74,9 @@ class Settings(Options):
         zones = np.array(masks) & (np.cumsum(masks, axis=0) == 1) & ~self.map
         zones.flags.writeable = False
         self._set("zones", zones)
+        for name in ("start", "goal"):
+            if (cell := getattr(self, name)) is not None and zones[self.pits, *cell].any():
+                raise ValueError(f"{name} {cell} is in a pit; choose another cell")
 
     def _refuse_senseless_pairs(self) -> None:
         if self.start is not None and self.start == self.goal:
@@ -80,6 +85,15 @@ class Settings(Options):
             raise ValueError("hide_goal needs fog to hide it in; give view_radius too")
         if self.hide_goal and self.shaping:
             raise ValueError("shaping would give away the goal that hide_goal hides; drop one")
+        if self.movers and self.has_fog:
+            raise ValueError("movers cannot be played under fog; drop movers or view_radius")
+        if self.wander and not self.movers:
+            raise ValueError("wander makes movers turn, and there are none; give movers too")
+        if self.movers and self.movers >= (floor := np.count_nonzero(~self.floor_plan)):
+            raise ValueError(
+                f"this map has no room for movers={self.movers}: each needs a cell of its own, and "
+                f"at most {floor} are free; use fewer movers, or a larger map"
+            )
         if self.zones is not None and not self.has_one_map:
             raise ValueError("zones lie on one fixed map; give that as map, or drop zones")
         if self.levels is not None and self.has_one_map:
@@ -118,12 +132,17 @@ class Settings(Options):
             stale.append("collision_reward")
         if changes.get("view_radius", 0) is None:
             stale.append("hide_goal")
+        if changes.get("movers") == 0:
+            stale.append("wander")
         kept = {name: value for name, value in self.arguments().items() if name not in stale}
         return self.of(**kept | changes)
 
     def to_json(self) -> dict[str, Any]:
         """Plain data for a file. A map or a zone becomes rows of 0s and 1s."""
         data = self.arguments()
+        for name, default in _LEFT_OUT.items():
+            if data[name] == default:
+                del data[name]
         data["map"], data["zones"] = _as_rows(self.map), _as_rows(self.zones)
         return {name: list(one) if isinstance(one, tuple) else one for name, one in data.items()}
 
@@ -138,8 +157,22 @@ class Settings(Options):
 
     @property
     def motion(self) -> Motion:
-        """The table of ``moves``."""
-        return MOTIONS[self.moves]
+        """The table of ``moves``, with a wait among movers."""
+        return (WAITING if self.movers else MOTIONS)[self.moves]
+
+    @property
+    def pits(self) -> np.ndarray:
+        """Whether each kind of terrain is a pit, (terrains,)."""
+        return np.array([kind == PIT for kind in self.terrain], bool)
+
+    @property
+    def ground_costs(self) -> list[float]:
+        """What multiplies the cost of entering each kind of terrain; 1 for a pit."""
+        return [1.0 if isinstance(kind, str) else kind for kind in self.terrain]
+
+    def pits_on(self, planes: np.ndarray) -> np.ndarray:
+        """Where the pits of maps (…, P, H, W) are, (…, H, W)."""
+        return np.asarray(planes[..., TERRAIN + np.flatnonzero(self.pits), :, :].any(axis=-3))
 
     @property
     def map_shape(self) -> tuple[int, int, int]:
@@ -148,8 +181,12 @@ class Settings(Options):
 
     @property
     def known_shape(self) -> tuple[int, int, int]:
-        """The same for a map as far as it is known, which has a plane for the unseen cells."""
-        return self.map_shape[0] + self.has_fog, self.size[0], self.size[1]
+        """The same for a map as far as it is known, with planes for movers or for fog."""
+        return (
+            self.map_shape[0] + MOVER_PLANES * bool(self.movers) + self.has_fog,
+            self.size[0],
+            self.size[1],
+        )
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -167,7 +204,7 @@ class Settings(Options):
 
         Only then does one plan, or one table of actions, serve for every step.
         """
-        return not self.has_fog
+        return not (self.has_fog or self.movers)
 
     @property
     def has_one_map(self) -> bool:
@@ -200,9 +237,14 @@ class Settings(Options):
         return self.has_one_map and self.start is not None and self.goal is not None
 
     @property
+    def one_episode(self) -> bool:
+        """Whether every episode begins in the same way."""
+        return self.one_task and self.motion.poses == 1 and not self.movers
+
+    @property
     def teacher_is_right(self) -> bool:
         """Whether a shortest path is also the best one."""
-        return not (self.slip or self.terrain)
+        return not (self.slip or self.wander) and all(kind == PIT for kind in self.terrain)
 
     def how_many(self, cells: int, most: int, least: int = 1) -> int:
         """How many of these maps fit in a budget of cells, within bounds."""
@@ -224,10 +266,12 @@ class Settings(Options):
     @cached_property
     def rules(self) -> Record:
         """The ``RULES`` record that kernels and solvers take."""
-        rules, motion = _rules_of_motion(self.moves).copy()[0], self.motion
+        rules, motion = _rules_of_motion(self.moves, bool(self.movers)).copy()[0], self.motion
         rules["length"][: motion.actions] = self.lengths
         for name in ("corner_cutting", "shaping", "shaping_gamma", "slip", "goal_reward"):
             rules[name] = getattr(self, name)
+        rules["movers"], rules["wander"] = self.movers, self.wander
+        rules["hazard_reward"] = self.hazard_reward
         # By default it shrinks with the area, so that no walk costs as much as a crash.
         usual_step = 0.01 * min(1.0, 256 / self.cells)
         rules["step_cost"] = usual_step if self.step_cost is None else self.step_cost
@@ -237,18 +281,19 @@ class Settings(Options):
         usual = CRASH_REWARD if rules["crash_ends"] else 0.0
         given = self.collision_reward
         rules["collision_reward"] = usual if given is None else given
-        rules["terrain"][: len(self.terrain)] = self.terrain
-        # Only on a static map does the shortest path say how long a task takes. On any other there
-        # is time to walk every cell twice, with its turns.
+        rules["terrain"][: len(self.terrain)] = self.ground_costs
+        rules["pits"] = sum(1 << at for at, kind in enumerate(self.terrain) if kind == PIT)
+        # Under fog the shortest path does not say how long a task takes, so there is time to walk
+        # every cell twice, with its turns.
         exploring = 2 * self.cells * (2 if motion.poses > 1 else 1)
-        rules["max_steps"] = self.max_steps or (0 if self.is_static else exploring)
+        rules["max_steps"] = self.max_steps or (exploring if self.has_fog else 0)
         return rules
 
 
 @cache
-def _rules_of_motion(moves: int | str) -> np.ndarray:
+def _rules_of_motion(moves: int | str, waits: bool) -> np.ndarray:
     """The part of ``RULES`` that follows from the moves alone, as an array of one."""
-    boxed, motion = np.zeros(1, RULES), MOTIONS[moves]
+    boxed, motion = np.zeros(1, RULES), (WAITING if waits else MOTIONS)[moves]
     rules = boxed[0]
     rules["poses"], rules["actions"] = motion.poses, motion.actions
     for name in ("next_pose", "previous_pose", "offset", "veers"):

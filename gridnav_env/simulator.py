@@ -8,51 +8,37 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from gridnav_env import checks
-from gridnav_env.dynamics.episodes import EPISODE, begin_all
+from gridnav_env.dynamics.episodes import EPISODE, NOW, begin_all
+from gridnav_env.dynamics.movers import NO_MOVERS
 from gridnav_env.dynamics.observations import observe_some, take_apart
-from gridnav_env.dynamics.rules import open_moves, quitting_return, route_return
+from gridnav_env.dynamics.rules import open_moves
 from gridnav_env.grid import GOAL, Cell, locate
 from gridnav_env.randomness import scramble
+from gridnav_env.scene import Scene
 from gridnav_env.settings import Settings
-from gridnav_env.solvers.expert import shortest_all
-from gridnav_env.solvers.replanner import replan
+from gridnav_env.solvers.expert import Solution, solve
+from gridnav_env.solvers.replanner import cells_ahead, replan, replan_round
+from gridnav_env.solvers.through_time import shortest_routes, solve_among
 from gridnav_env.stepping import default_limit, follow, open_eyes, step_all, step_one
 from gridnav_env.tasks.source import TaskSource
-
-_FUTILE_SHARE = 0.05
-
-
-class Scene(NamedTuple):
-    """What a picture shows: a map, the cells visited from the start on, and the way faced.
-
-    Under fog the map is as the agent knows it, and ``seen`` marks the cells that it has seen.
-    """
-
-    planes: np.ndarray
-    route: Sequence[Cell]
-    crashed: bool = False
-    heading: Cell = (0, 0)
-    seen: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, known: np.ndarray, has_fog: bool, *rest: Any) -> "Scene":
-        """From a map as it is known, whose last plane under fog marks what is not."""
-        return cls(known[:-1], *rest)._replace(seen=1 - known[-1]) if has_fog else cls(known, *rest)
+from gridnav_env.tasks.trial import checked_source
 
 
 class Tasks(NamedTuple):
-    """Maps with their goals, and a start (pose, row, col) on each, (B, 3)."""
+    """Maps with their goals, a start (pose, row, col) on each, (B, 3), and any movers (B, M, 3)."""
 
     maps: np.ndarray
     starts: np.ndarray
+    movers: np.ndarray = NO_MOVERS
 
 
 class Episode(NamedTuple):
-    """A map, and the state (T, 3) and the action (T,) of each step on it."""
+    """A map; and the state (T, 3), the action (T,) and any movers (T, M, 3) of each step on it."""
 
     planes: np.ndarray
     states: np.ndarray
     actions: np.ndarray
+    movers: np.ndarray = NO_MOVERS
 
 
 class Simulator:
@@ -92,18 +78,26 @@ class Simulator:
         self.seen = np.zeros((count, *(settings.size if settings.has_fog else (0, 0))), np.int8)
         self._has_fog, self._hide_goal = settings.has_fog, settings.hide_goal
         self._dtype = np.float32 if settings.observation == "float" else None
+        self._movers = np.zeros((count, 2, settings.movers, 3), np.int16)
         if tasks is None:
-            self._source = _checked_source(settings)
+            self._source = checked_source(settings)
             self.maps = np.repeat(self._source.blank[None], count, axis=0)
         else:
             self.maps = np.array(tasks.maps, np.int8, order="C").reshape(count, *settings.map_shape)
             starts = np.array(tasks.starts, np.int64).reshape(count, 3)
             begin_all(self.episodes, self._rules, starts, locate(self.maps[:, GOAL]))
-        self._world = self.maps, self.seen, self.episodes
+            self._movers[:] = np.reshape(tasks.movers, (count, 1, settings.movers, 3))
+        self._world = self.maps, self.seen, self._movers, self.episodes
+        self._batch = self.maps, self._movers, self.episodes
         if tasks is not None:
             self._begin()
         self.started, self._has_borrowed = tasks is not None, False
         self.seed(secrets.randbits(63))
+
+    @property
+    def movers(self) -> np.ndarray:
+        """Each one's (heading, row, col), (B, M, 3) int16."""
+        return self._movers[:, NOW]
 
     def seed(self, seed: int | Sequence[int | None], which: np.ndarray | None = None) -> None:
         """Seeds env i with ``seed + i``, or each from a list in which None changes nothing."""
@@ -130,17 +124,14 @@ class Simulator:
         if not options:
             if self._has_borrowed:  # A map that was given for one episode must go again.
                 self.maps[which] = self._source.blank
-            self._source.draw(self.maps, self.episodes, which)
+            self._source.draw(self._batch, which)
         else:
             # On copies, so that a refused task leaves the running episodes as they are.
-            source, maps, episodes = (
-                self._source_for(options),
-                self.maps.copy(),
-                self.episodes.copy(),
-            )
+            source = self._source_for(options)
+            maps, movers, episodes = (one.copy() for one in self._batch)
             maps[which] = source.blank
-            source.draw(maps, episodes, which)
-            self.maps[:], self.episodes[:] = maps, episodes
+            source.draw((maps, movers, episodes), which)
+            self.maps[:], self._movers[:], self.episodes[:] = maps, movers, episodes
             self._has_borrowed |= "map" in options
         self.started = True
         self._begin()
@@ -174,11 +165,14 @@ class Simulator:
         actions = np.asarray(actions)
         fits = actions.shape == self.episodes.shape and actions.dtype.kind in "iu"
         self._require_start()
-        if not (fits and step_all(self._world, self._boxed, np.ascontiguousarray(actions, int))):
+        needy = step_all(self._world, self._boxed, actions.astype(int, order="C")) if fits else -1
+        if needy < 0:
             raise ValueError(
                 f"actions must be {len(self.episodes)} whole numbers from 0 to "
                 f"{self._actions - 1}; got {np.array2string(actions, threshold=8)}"
             )
+        if needy:
+            self._set_time_limits(self.episodes["steps"] + 1 >= default_limit(self._shape[1:], 0))
         if self._routes is not None:
             self._record()
 
@@ -204,10 +198,28 @@ class Simulator:
             action = checks.whole("action", action, 0, self._actions - 1)
         self._require_start()
         observation = np.empty(self._shape, np.int8)
-        result = step_one(*self._world, self._boxed, action, observation)
+        needs_limit, result = step_one(*self._world, self._boxed, action, observation)
+        if needs_limit:
+            self._set_time_limits(self._all)
         if self._routes is not None:
             self._record()
         return observation.astype(self._dtype) if self._dtype else observation, result
+
+    def _set_time_limits(self, which: np.ndarray) -> None:
+        which = np.flatnonzero(which & (self.episodes["limit"] == 0))
+        self.episodes["limit"][which] = default_limit(self._shape[1:], self.shortest(which)[1])
+
+    def shortest(self, which: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """The length and the steps of each task's shortest route, were no mover to wander."""
+        maps, movers, episodes = (one[which] for one in self._batch)
+        return shortest_routes(maps, movers, self._rules, episodes)
+
+    def expert(self) -> Solution:
+        """The expert's plan for every state (B, O, H, W) of the true maps, as they are now."""
+        self._require_start()
+        if self.settings.movers:
+            return solve_among(self.maps, self.movers, self._rules)
+        return solve(self.maps, self._rules)
 
     def observe(self, which: np.ndarray | None = None) -> np.ndarray:
         """What the agents see, as a new array (B, P, H, W); or only those of some indices."""
@@ -219,11 +231,6 @@ class Simulator:
     def starts(self) -> np.ndarray:
         """Whether each episode has yet to take its first step, (B,)."""
         return self.episodes["steps"] == 0
-
-    def true_maps(self) -> np.ndarray:
-        """``maps``, once there are any."""
-        self._require_start()
-        return self.maps
 
     def known(self, which: np.ndarray | None = None) -> np.ndarray:
         """The maps as the agents know them, of the settings' ``known_shape``, as a new array."""
@@ -243,11 +250,17 @@ class Simulator:
         fits = table.shape == shape and table.dtype.kind in "iu"
         if not (fits and 0 <= table.min() <= table.max() < self._actions):
             raise ValueError(f"expected an action for each state, of shape {shape}")
+        self._set_time_limits(self._all)
         return follow(self._world, self._rules, np.ascontiguousarray(table, np.int8))
 
     def replanner_actions(self, live: np.ndarray) -> np.ndarray:
         """What the classical replanner does in some episodes, from what their agents know."""
-        return replan(self.known(live), self.episodes["state"][live], self._rules)
+        states = self.episodes["state"][live]
+        if self.settings.movers:
+            return replan_round(
+                self.maps[live], cells_ahead(self.movers[live]), states, self._rules
+            )
+        return replan(self.known(live), states, self._rules)
 
     def deal_levels(self, first: int) -> None:
         """From now on gives env i the listed map ``first`` + i, rather than one by chance."""
@@ -256,7 +269,7 @@ class Simulator:
     def set_max_distance(self, max_distance: float | None) -> None:
         """Bounds the length of the tasks drawn from now on. None lifts the bound."""
         settings = self.settings.replace(max_distance=max_distance)
-        self._source, self.settings = _checked_source(settings), settings
+        self._source, self.settings = checked_source(settings), settings
 
     def action_masks(self) -> np.ndarray:
         """True for each action that aims at no obstacle. Shape (B, A)."""
@@ -269,8 +282,8 @@ class Simulator:
         pose, row, col = episode["state"].tolist()
         route = self._routes[index] if self._routes else [(row, col)]
         crashed = episode["terminated"] and not episode["success"]
-        known = self.known(np.array([index]))[0] if self._has_fog else self.maps[index]
-        return Scene.of(known, self._has_fog, route, crashed, self.settings.motion.heading(pose))
+        known = self.maps[index] if self.settings.is_static else self.known(np.array([index]))[0]
+        return Scene.of(known, self.settings, route, crashed, pose)
 
     def _require_start(self) -> None:
         if not self.started:
@@ -285,24 +298,3 @@ class Simulator:
                 self._routes[index] = [(row, col)]
             elif self._routes[index][-1] != (row, col):
                 self._routes[index].append((row, col))
-
-
-def _checked_source(settings: Settings) -> TaskSource:
-    """A source that has drawn some tasks, so that impossible settings fail at once."""
-    own_rewards = (settings.goal_reward, settings.step_cost) != (1, None)
-    own_rewards |= settings.collision_reward is not None
-    source, count = TaskSource(settings), settings.how_many(2**16, 64) if own_rewards else 1
-    maps, episodes = np.repeat(source.blank[None], count, axis=0), np.zeros(count, EPISODE)
-    episodes["seed"] = np.arange(count)
-    source.draw(maps, episodes, np.ones(count, bool))
-    if own_rewards:
-        lengths, steps = shortest_all(maps, settings.rules, episodes)
-        limits = np.array([default_limit(settings.size, one) for one in steps.tolist()])
-        futile = route_return(settings.rules, lengths) <= quitting_return(settings.rules, limits)
-        if futile.mean() > _FUTILE_SHARE:
-            raise ValueError(
-                f"with these rewards, never arriving pays at least as well as the shortest path on "
-                f"{futile.mean():.0%} of the tasks; raise goal_reward, or change collision_reward "
-                "or step_cost"
-            )
-    return source

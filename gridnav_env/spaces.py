@@ -13,7 +13,14 @@ def _as_bytes(mask: Any) -> Any:
 
 
 class Actions(spaces.Discrete):
-    """``Discrete``, whose ``sample`` also takes the bools of ``action_masks``."""
+    """``Discrete``, whose ``sample`` also takes the bools of ``action_masks``.
+
+    Attributes:
+        poses: How many planes show the pose, if the env says. Four actions may be compass moves, or
+            driving and waiting.
+    """
+
+    poses: int | None = None
 
     def sample(self, mask: Any = None, probability: Any = None) -> Any:
         return super().sample(_as_bytes(mask), probability)
@@ -31,4 +38,6 @@ def spaces_for(settings: Settings) -> tuple[spaces.Space, spaces.Discrete]:
     observations: spaces.Space = spaces.MultiBinary(settings.shape)
     if settings.observation == "float":
         observations = spaces.Box(0, 1, settings.shape, np.float32)
-    return observations, Actions(settings.motion.actions)
+    actions = Actions(settings.motion.actions)
+    actions.poses = settings.motion.pose_planes
+    return observations, actions

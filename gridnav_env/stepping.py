@@ -4,48 +4,48 @@ Those that run at every step take the rules ``boxed``, as an array of one. numba
 long to be handed a bare record.
 """
 
+from typing import Any
+
 import numpy as np
 
-from gridnav_env.dynamics.episodes import as_cell, as_state, move
+from gridnav_env.dynamics.episodes import NOW, as_state, move
 from gridnav_env.dynamics.observations import observe
 from gridnav_env.dynamics.sight import look
 from gridnav_env.grid import WALLS
 from gridnav_env.jit import inline, kernel, lean
 from gridnav_env.randomness import Record
-from gridnav_env.solvers.expert import shortest
 
-World = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""A batch's maps, the cells seen on each (B, H, W), and its episodes."""
-
-
-@kernel
-def default_limit(shape: tuple[int, int], shortest_steps: int) -> int:
-    """The time limit of a task when ``max_steps`` is not given."""
-    return 2 * max(shortest_steps, shape[0] + shape[1])
+World = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""A batch's maps, the cells seen on each (B, H, W), its movers (B, 2, M, 3) and its episodes."""
 
 
 @inline
-def _step(
-    planes: np.ndarray, seen: np.ndarray, episode: Record, rules: Record, action: int
-) -> None:
+def default_limit(shape: tuple[int, int], shortest_steps: Any) -> Any:
+    """The time limit of a task, or of an array of them, when ``max_steps`` is not given."""
+    return 2 * np.maximum(shortest_steps, shape[0] + shape[1])
+
+
+@inline
+def _step(world: World, index: int, rules: Record, action: int) -> bool:
+    """Returns whether the episode needs a time limit now, which it is yet to be given."""
+    planes, seen, episode = world[0][index], world[1][index], world[3][index]
     if episode.done:
         episode.reward = 0.0
-        return
-    move(planes, episode, rules, action)
+        return False
+    move(planes, world[2][index, NOW], episode, rules, action)
     if rules.view_radius:
         look(planes[WALLS], seen, episode.state[1], episode.state[2], rules.view_radius)
-    # Few episodes last this long, so the others never pay for a shortest path.
-    if episode.limit == 0 and episode.steps >= default_limit(planes.shape[1:], 0):
-        _, steps = shortest(planes, rules, as_state(episode.start), as_cell(episode.goal))
-        episode.limit = default_limit(planes.shape[1:], steps)
     episode.truncated = not episode.terminated and episode.steps == episode.limit
     episode.done = episode.terminated or episode.truncated
+    # Few episodes last this long, so the others never pay for a shortest path.
+    is_long = episode.steps + 1 >= default_limit(planes.shape[1:], 0)
+    return is_long and episode.limit == 0 and not episode.done
 
 
 @lean
 def open_eyes(world: World, boxed: np.ndarray) -> None:
     """Leaves only what can be seen from the start, in each episode that has just begun."""
-    maps, seen, episodes = world
+    maps, seen, _, episodes = world
     for index, episode in enumerate(episodes):
         if episode.steps == 0:
             seen[index] = 0
@@ -57,43 +57,52 @@ def open_eyes(world: World, boxed: np.ndarray) -> None:
 def step_one(
     maps: np.ndarray,
     seen: np.ndarray,
+    movers: np.ndarray,
     episodes: np.ndarray,
     boxed: np.ndarray,
     action: int,
     observation: np.ndarray,
-) -> tuple[float, bool, bool, bool]:
-    """Steps and observes the first episode. Returns reward, terminated, truncated and success."""
-    planes, episode, rules = maps[0], episodes[0], boxed[0]
-    _step(planes, seen[0], episode, rules, action)
-    observe(planes, seen[0], rules.hide_goal, episode.state, observation)
-    return episode.reward, episode.terminated, episode.truncated, episode.success
+) -> tuple[bool, tuple[float, bool, bool, bool]]:
+    """Steps and observes the first episode.
+
+    Returns:
+        Whether it needs a time limit; and the reward, terminated, truncated and success.
+    """
+    episode, rules = episodes[0], boxed[0]
+    needs_limit = _step((maps, seen, movers, episodes), 0, rules, action)
+    observe(maps[0], seen[0], movers[0, NOW], rules.hide_goal, episode.state, observation)
+    return needs_limit, (episode.reward, episode.terminated, episode.truncated, episode.success)
 
 
 @lean
-def step_all(world: World, boxed: np.ndarray, actions: np.ndarray) -> bool:
-    """Steps every episode that is not done. Steps none, and returns False, on a bad action."""
-    (maps, seen, episodes), rules = world, boxed[0]
+def step_all(world: World, boxed: np.ndarray, actions: np.ndarray) -> int:
+    """Steps every episode that is not done, and returns how many need a time limit.
+
+    On a bad action it steps none, and returns −1.
+    """
+    rules, needy = boxed[0], 0
     for action in actions:
         if not 0 <= action < rules.actions:
-            return False
-    for index in range(len(episodes)):
-        _step(maps[index], seen[index], episodes[index], rules, actions[index])
-    return True
+            return -1
+    for index, action in enumerate(actions):
+        needy += _step(world, index, rules, action)
+    return needy
 
 
 @kernel
 def follow(world: World, rules: Record, table: np.ndarray) -> np.ndarray:
     """Steps each episode to its end, by an action for each of its states (B, O, H, W).
 
+    Each must have its time limit.
+
     Returns:
         The first episode's state at its start and after each step, (T + 1, 3).
     """
-    maps, seen, episodes = world
+    episodes = world[3]
     trail = [as_state(episodes[0].state)]
     for index, episode in enumerate(episodes):
         while not episode.done:
-            action = np.int64(table[index][as_state(episode.state)])
-            _step(maps[index], seen[index], episode, rules, action)
+            _step(world, index, rules, np.int64(table[index][as_state(episode.state)]))
             if index == 0:
                 trail.append(as_state(episode.state))
     return np.array(trail)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gridnav_env.dynamics.motion import State
 from gridnav_env.dynamics.observations import take_apart
-from gridnav_env.dynamics.rules import outcome, shaping, veers
+from gridnav_env.dynamics.rules import is_pit, outcome, shaping, veers
 from gridnav_env.grid import GOAL, WALLS
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
@@ -23,6 +23,8 @@ def require_fixed_goal(settings: Settings, user: str) -> None:
         raise ValueError(f"{user} needs a fixed map and a fixed goal; give map and goal")
     if settings.has_fog:
         raise ValueError(f"{user} has no state for what has been seen; drop view_radius")
+    if settings.movers:
+        raise ValueError(f"{user} has no state for where the movers are; drop movers")
 
 
 class TabularStates(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
@@ -60,7 +62,7 @@ class TabularStates(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     def P(self) -> dict[int, dict[int, list[Transition]]]:
         """``P[s][a]``: a list of (probability, next state, reward, terminated).
 
-        Walls and the goal are absorbing and pay nothing. The time limit is no part of it.
+        Walls, pits and the goal are absorbing and pay nothing. The time limit is no part of it.
         """
         if foreign := foreign_parts(self.env):
             raise ValueError(
@@ -77,7 +79,7 @@ class TabularStates(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
 
     def _transitions(self, planes: np.ndarray, state: Any, action: int) -> list[Transition]:
         rules, goal = self.settings.rules, self.settings.goal
-        if planes[WALLS][state[1:]] or planes[GOAL][state[1:]]:
+        if planes[WALLS][state[1:]] or planes[GOAL][state[1:]] or is_pit(planes, rules, *state[1:]):
             return [(1.0, self._number(state), 0.0, True)]
         transitions = []
         for move, chance in veers(rules, action):

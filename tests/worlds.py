@@ -55,3 +55,15 @@ def reference_distances(walls, goal, moves=8, corner_cutting=False, ground=None)
 
 def observations(count, seed=0, **settings):
     return gym.make_vec("GridNav-v0", num_envs=count, **settings).reset(seed=seed)[0]
+
+
+def values_of(table, sweeps=500):
+    """The optimal, undiscounted values of a toy-text ``P``."""
+    values = np.zeros(len(table))
+    for _ in range(sweeps):
+        for state, actions in table.items():
+            values[state] = max(
+                sum(chance * (reward + values[to] * (not ends)) for chance, to, reward, ends in one)
+                for one in actions.values()
+            )
+    return values

@@ -11,6 +11,7 @@ from agents.other_envs import imported_id, stored_id
 from agents.planners import planner_options
 from agents.storage.agent_files import as_agent
 from gridnav_env import checks
+from gridnav_env.grid import PIT
 from gridnav_env.settings import Settings
 from gridnav_env.tabular import require_fixed_goal
 from train.recipes import RECIPES
@@ -155,7 +156,7 @@ class RunConfig:
             choices = {"algo": "model"} | choices
         if choices.get("demos"):
             shown = Demonstrations.load(choices["demos"]).env_arguments()
-            if len(shown["terrain"]) == len(settings.terrain):
+            if [kind == PIT for kind in shown["terrain"]] == settings.pits.tolist():
                 del shown["terrain"]
             settings = settings.replace(**shown)
         env = settings.replace(**choices.pop("env", {})).arguments()

@@ -18,7 +18,9 @@ from train.recipes import REACTIVE_DQN, RECIPES, Recipe, Situation
 _RANDOM_START = {"convex": True, "channels": 34, "reward_channels": 4, "hidden": 32}
 """With no hint about moves, spare channels make it likely that every shift is found."""
 _NEAR, _TUNED_ROUTE = 16, 32
-_STEPS_IN_ANOTHER_ENV = 20_000
+_STEPS_IN_ANOTHER_ENV, _MODEL_STEPS_AMONG_MOVERS = 20_000, 30_000
+_COST_OF_MOVERS = 10
+"""Among movers each step needs a plan of its own, and so takes about this many times as long."""
 
 
 def recipe_for(config: RunConfig) -> Recipe:
@@ -43,9 +45,9 @@ def imitation_steps(config: RunConfig) -> int | None:
     return config.imitation_steps or (12_000 if slow_start else None)
 
 
-def epochs(config: RunConfig) -> int:
-    """The run's passes over its demonstrations."""
-    return config.epochs or (200 if config.options.get("init") == "random" else 30)
+def epochs(config: RunConfig) -> int | None:
+    """The run's passes over its demonstrations, or None for the default."""
+    return config.epochs or (200 if config.options.get("init") == "random" else None)
 
 
 def env_steps(config: RunConfig) -> int:
@@ -60,7 +62,10 @@ def env_steps(config: RunConfig) -> int:
         return int(recipe.steps * max(by_area, _stretch(settings)))
     if config.from_scratch and recipe.imitates:
         return int((recipe.scratch_steps or recipe.steps) * _stretch(settings))
-    return recipe.steps // 10 if settings.teacher_is_right else recipe.steps
+    if settings.movers and not recipe.imitates:
+        return _MODEL_STEPS_AMONG_MOVERS
+    steps = recipe.steps // 10 if settings.teacher_is_right else recipe.steps
+    return steps // _COST_OF_MOVERS if settings.movers else steps
 
 
 def _stretch(settings: Settings) -> float:

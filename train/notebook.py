@@ -99,6 +99,8 @@ def show_value_iteration(agent: Any = None, seed: int = 0, **settings: Any) -> P
         if agent is None
         else agent.plain_world("render", **settings)
     )
+    if agent is None and world.movers:
+        raise ValueError("exact values are those of a map that stands still; drop movers")
     simulator = Simulator(world)
     simulator.seed(seed)
     simulator.reset()

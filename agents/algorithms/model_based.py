@@ -119,7 +119,8 @@ class ModelBased(StepwiseAlgorithm):
                 "needs more, or what happens depends on something that it cannot see, such as a "
                 "mission's text or a distant cell"
             )
-        if not model.sense.is_view and (planes := np.flatnonzero(model.sense.restless())).size:
+        unforeseen = model.sense.restless() & ~(model.sense.drifting() & model.is_static)
+        if not model.sense.is_view and (planes := np.flatnonzero(unforeseen)).size:
             names = ", ".join(map(plane_name, planes.tolist()))
             remarks.append(
                 f"the model is surprised by changes out of its reach, in: {names}; "
@@ -181,18 +182,18 @@ class ModelBased(StepwiseAlgorithm):
             self._novelty.count(situations, choices, np.ones(len(events)), self._quota)
         growth = _GROWTH_IF_SURPRISED if is_surprised and not model.is_static else _REFIT_GROWTH
         if is_due := self._steps_seen >= growth * self._fitted:
-            self._fit()
+            self._fit(is_last=False)
         return is_due
 
-    def _fit(self) -> None:
+    def _fit(self, is_last: bool) -> None:
         self._surprise.judge(self.policy.model.rules)
-        self.policy.model.fit()
+        self.policy.model.fit(is_last)
         self._fitted, rules = self._steps_seen, self.policy.model.rules
         self.logger.record("train/outcomes", len(rules.outcomes))
         self.logger.record("train/tree_nodes", len(rules.links))
         self.logger.record("train/surprise", self.surprise)
 
     def _end(self) -> None:
-        self._fit()
+        self._fit(is_last=True)
         for remark in self.diagnosis():
             warnings.warn(remark, LearnedLittleWarning, stacklevel=3)

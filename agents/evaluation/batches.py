@@ -10,7 +10,7 @@ import numpy as np
 
 from agents.agent import Agent
 from agents.policies.planes import Planes
-from gridnav_env.grid import GOAL, WALLS, compose
+from gridnav_env.grid import GOAL, MOVER_PLANES, WALLS, compose
 from gridnav_env.maps.task_files import read_tasks
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator, Tasks
@@ -145,10 +145,17 @@ def given_tasks(
             "on neither that nor a wall"
         )
 
+    movers = np.zeros((len(maps), 0, 3), int)
+    if settings.movers:
+        maps, marks = maps[:, :-MOVER_PLANES], maps[:, -MOVER_PLANES:]
+        if (marks.sum(axis=(1, 2, 3)) != settings.movers).any():
+            raise ValueError(f"each task must show movers={settings.movers}; pass their number")
+        movers = np.argwhere(marks)[:, 1:].reshape(len(maps), -1, 3)
+
     def batches() -> Iterator[Simulator]:
         size = settings.batch_size()
         for first in range(0, len(maps), size):
-            part = Tasks(maps[first : first + size], starts[first : first + size])
+            part = Tasks(*(one[first : first + size] for one in (maps, starts, movers)))
             simulator = Simulator(settings, len(part.maps), part)
             simulator.seed(seed + first)
             yield simulator
@@ -161,6 +168,8 @@ def filed_tasks(
 ) -> TaskSet:
     """The tasks of a file, under its source's rules."""
     _refuse_drawing(changes.keys() & _DRAWING, "a task file")
+    if agent.world(**{name: changes[name] for name in changes.keys() - {"map"}}).movers:
+        raise ValueError("a task file places no movers; give its map alone, as map")
     tasks, rules, skipped = read_tasks(path, changes.pop("map", None))
     own, played = agent.origin.settings, (rules | changes)["corner_cutting"]
     if own is not None and own.corner_cutting != played:

@@ -106,7 +106,7 @@ def _choose_tasks(
         source = filed_tasks if isinstance(tasks, str | os.PathLike) else given_tasks
         return source(agent, tasks, count, seed, changes)
     settings = agent.world(**changes)
-    one_episode = settings.one_task and settings.motion.poses == 1 and not settings.slip
+    one_episode = settings.one_episode and not settings.slip
     return drawn_tasks(agent, settings, 1 if one_episode and deterministic else count or 1000, seed)
 
 

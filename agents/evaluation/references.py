@@ -8,7 +8,7 @@ import numpy as np
 from gridnav_env.dynamics.rules import quitting_return, route_return
 from gridnav_env.playing import finish
 from gridnav_env.simulator import Simulator
-from gridnav_env.solvers.expert import shortest_all, solve
+from gridnav_env.solvers.expert import solve
 from gridnav_env.solvers.optimum import optimal_values, policy_values
 from gridnav_env.stepping import default_limit
 
@@ -22,22 +22,25 @@ _EXACT_WORK = 2**24
 def task_facts(simulator: Simulator, time_limit: int | None) -> Columns:
     """Each task's identity, its shortest path's length and steps, and its time limit."""
     settings, episodes = simulator.settings, simulator.episodes
-    best, steps = shortest_all(simulator.maps, settings.rules, episodes)
+    best, steps = simulator.shortest()
     if np.isinf(best).any():
         task = episodes[np.isinf(best).argmax()]
         start, goal = tuple(task["start"][1:].tolist()), tuple(task["goal"].tolist())
         raise ValueError(f"no route joins {start} to {goal} under these rules; remove that task")
-    by_task = [default_limit(settings.size, count) for count in steps.tolist()]
+    by_task = default_limit(settings.size, steps)
     limit = np.where(episodes["limit"] > 0, episodes["limit"], by_task).clip(0, time_limit or 2**62)
-    pairs = zip(simulator.maps, episodes["start"], strict=True)
-    names = [hashlib.sha1(planes.tobytes() + start.tobytes()).digest() for planes, start in pairs]
+    tasks = zip(simulator.maps, episodes["start"], simulator.movers, strict=True)
+    names = [hashlib.sha1(b"".join(map(np.ndarray.tobytes, task))).digest() for task in tasks]
+    if settings.wander:  # How short a route can be then depends on luck.
+        best[:] = np.nan
     return {"task": np.array(names), "best": best, "steps": steps, "limit": limit}
 
 
 def exact_returns(simulator: Simulator, tasks: Columns, table: np.ndarray | None) -> Columns:
     """The teacher's and the optimal return, and that of a table of actions if it can slip.
 
-    Under fog the teacher is the replanner, and the optimum still knows the whole map.
+    Under fog the teacher is the replanner, and the optimum still knows the whole map. Among movers
+    both are known only where the teacher is right.
     """
     settings, limits = simulator.settings, tasks["limit"]
     rules, motion = settings.rules, settings.motion
@@ -47,7 +50,8 @@ def exact_returns(simulator: Simulator, tasks: Columns, table: np.ndarray | None
     settled = (tasks["steps"] <= limits) & (teacher >= quitting_return(rules, limits))
     for index in np.flatnonzero(~(settled & settings.teacher_is_right)):
         planes, limit = simulator.maps[index], int(limits[index])
-        if motion.poses * settings.cells * min(limit, 8 * sum(settings.size)) > _EXACT_WORK:
+        work = motion.poses * settings.cells * min(limit, 8 * sum(settings.size))
+        if settings.movers or work > _EXACT_WORK:
             teacher[index] = optimal[index] = np.nan
             continue
         start, taught = (
@@ -60,7 +64,7 @@ def exact_returns(simulator: Simulator, tasks: Columns, table: np.ndarray | None
             chosen = np.eye(motion.actions, dtype=bool)[table[index]]
             expected[index] = policy_values(planes, rules, limit, chosen)[start]
     return {
-        "teacher": tasks.get("replanner_total", teacher),
+        "teacher": tasks["replanner_total"] if settings.has_fog else teacher,
         "optimal": optimal,
         "expected": expected,
     }

@@ -17,10 +17,12 @@ class Played(NamedTuple):
     Attributes:
         trail: The first episode's state at its start and after each step, (T + 1, 3).
         table: The agent's action in every state (B, O, H, W), if it planned them all at once.
+        movers: Any movers at each state of the trail, (T + 1, M, 3).
     """
 
     trail: np.ndarray
     table: np.ndarray | None
+    movers: np.ndarray
 
     @property
     def cells(self) -> list[Cell]:
@@ -54,7 +56,12 @@ def play_out(agent: Agent, simulator: Simulator, deterministic: bool = True) -> 
     """Steps until every episode is done."""
     if deterministic and agent.abilities.knows_every_state and simulator.settings.is_static:
         table = agent.policy.greedy_actions(simulator.observe())
-        return Played(simulator.follow(table), table)
-    first, act = simulator.episodes["state"][0], AgentActor(agent, simulator, deterministic)
-    trail = [first.copy() for live, _ in play(simulator, act) if live[0] == 0]
-    return Played(np.array([*trail, first]), None)
+        trail = simulator.follow(table)
+        return Played(trail, table, np.zeros((len(trail), 0, 3), np.int16))
+    first, act = (
+        (simulator.episodes["state"][0], simulator.movers[0]),
+        AgentActor(agent, simulator, deterministic),
+    )
+    moments = [tuple(map(np.copy, first)) for live, _ in play(simulator, act) if live[0] == 0]
+    trail, movers = map(np.array, zip(*moments, first, strict=True))
+    return Played(trail, None, movers)

@@ -81,6 +81,7 @@ _SHARES = {
 _RETURNS = {
     "episode_return": "return",
     "expected_return": "expected return",
+    "replanner_return": "replanner return",
     "teacher_return": "teacher's return",
     "optimal_return": "optimal return",
     "regret": "regret",
@@ -107,7 +108,7 @@ class Scores:
         skipped: The lines of a task file that could not be played.
         success: The share that reached the goal. In an env that has no ``is_success``, the share
             that terminated with a positive reward.
-        collision: The share with a collision.
+        collision: The share with a collision, a fall into a pit or a meeting with a mover.
         timeout: The share that ran out of steps.
         shortest: The share that reached the goal by a shortest path, without a collision.
         spl: Success weighted by path length (Anderson et al., 2018): the mean, over all episodes,
@@ -121,10 +122,12 @@ class Scores:
         optimal_return: The best expected return of any policy that knows the whole map. Under fog
             no agent does, so there it is only a bound.
         regret: ``optimal_return`` less ``expected_return``.
-        replanner_success: Under fog, ``success`` for the classical replanner on the same tasks.
+        replanner_success: Under fog or among movers, ``success`` for the classical replanner on the
+            same tasks.
         replanner_excess_length: Likewise.
         detours_saved: Of all that the replanner walks beyond the shortest paths, the share that the
             agent does not. A failure of either is charged its whole time limit.
+        replanner_return: The replanner's ``episode_return``.
     """
 
     episodes: int
@@ -146,6 +149,7 @@ class Scores:
     replanner_success: Estimate | None = None
     replanner_excess_length: Estimate | None = None
     detours_saved: Estimate | None = None
+    replanner_return: Estimate | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Each score by name, and their ``intervals``. What is unknown is None."""
@@ -164,7 +168,10 @@ class Scores:
             lines.append(f"{'tasks':<18}{self.tasks:>8}")
         if not math.isnan(self.timeout.low):
             lines[-1] += "   95% interval"
-        remarks = _REMARKS if self.replanner_success is None else _REMARKS_UNDER_FOG
+        replanner_teaches = (
+            self.replanner_return is not None and self.replanner_return == self.teacher_return
+        )
+        remarks = _REMARKS_UNDER_FOG if replanner_teaches else _REMARKS
         for name, label in (_SHARES | _RETURNS).items():
             if (item := getattr(self, name)) is not None:
                 form = "z.2%" if name in _SHARES else "z.4f"

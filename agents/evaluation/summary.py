@@ -52,6 +52,8 @@ def _of_any_env(raw: Columns) -> Measures:
 
 def _of_lengths(raw: Columns) -> Measures:
     success, collided = raw["success"], raw["collisions"] > 0
+    if np.isnan(raw["best"]).any():
+        return {"collision": collided}
     excess = _excess(raw["length"], raw["best"])
     return {
         "collision": collided,
@@ -65,6 +67,7 @@ def _of_the_replanner(raw: Columns) -> Measures:
     arrived, length = raw["replanner_success"], raw["replanner_length"]
     measures = {
         "replanner_success": arrived,
+        "replanner_return": raw["replanner_total"],
         "replanner_excess_length": _excess(length, raw["best"])[arrived],
     }
     # A failure is charged its whole time limit, or giving up early would look like a short cut.

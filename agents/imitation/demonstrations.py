@@ -11,16 +11,17 @@ import numpy as np
 
 from agents.storage.files import check_version, write_atomically
 from gridnav_env import checks
-from gridnav_env.dynamics.motion import MOTIONS, Motion
+from gridnav_env.dynamics.motion import MOTIONS, WAITING, Motion
+from gridnav_env.dynamics.movers import mover_planes, with_movers
 from gridnav_env.dynamics.observations import known_along
-from gridnav_env.grid import GOAL, TERRAIN, WALLS, locate
+from gridnav_env.grid import GOAL, MOVER_PLANES, PIT, TERRAIN, WALLS, locate
 from gridnav_env.maps.files import decoding, reading
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Episode
 
-FORMAT = 2
+FORMAT = 3
 MAX_UNPACKED_BYTES = 2**31
-_OPTIONAL = "layout", "poses", "view_radius", "hide_goal"
+_OPTIONAL = "layout", "poses", "view_radius", "hide_goal", "pits", "movers", "wander"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,6 +41,9 @@ class Demonstrations:
         poses: The pose before each step, (T,), if the moves have several.
         view_radius: The fog that they were recorded under. ``maps`` are the true ones all the same.
         hide_goal: Likewise.
+        pits: Whether each kind of terrain is a pit, if any is.
+        movers: The (heading, row, col) of any movers before each step, (T, N, 3).
+        wander: Theirs.
     """
 
     maps: np.ndarray
@@ -54,6 +58,9 @@ class Demonstrations:
     poses: np.ndarray | None = None
     view_radius: int | None = None
     hide_goal: bool = False
+    pits: np.ndarray | None = None
+    movers: np.ndarray | None = None
+    wander: float = 0.0
 
     def __post_init__(self) -> None:
         if self.layout is not None:
@@ -77,6 +84,13 @@ class Demonstrations:
         self._accept("positions", (steps, 2), 0, (rows - 1, cols - 1), np.int16)
         if self.motion.poses > 1 or self.poses is not None:
             self._accept("poses", (steps,), 0, self.motion.poses - 1, np.int8)
+        if self.pits is not None:
+            self._accept("pits", (planes - TERRAIN,), 0, 1, bool)
+        if self.movers is not None:
+            highest = MOVER_PLANES - 1, rows - 1, cols - 1
+            self._accept("movers", (steps, None, 3), 0, highest, np.int16)
+        wander = checks.number("wander", np.asarray(self.wander).tolist(), 0, 1)
+        object.__setattr__(self, "wander", wander)
         if (on_wall := self.maps[self.step_map, WALLS, *self.positions.T]).any():
             raise ValueError(f"step {on_wall.argmax()} stands on a wall; positions are (row, col)")
 
@@ -102,7 +116,7 @@ class Demonstrations:
     @property
     def motion(self) -> Motion:
         """The table of ``moves``."""
-        return MOTIONS[self.moves]
+        return (MOTIONS if self.movers is None else WAITING)[self.moves]
 
     @property
     def step_poses(self) -> np.ndarray:
@@ -122,7 +136,9 @@ class Demonstrations:
         return {name: getattr(self, name) for name in names}
 
     def known_maps(self, steps: np.ndarray) -> np.ndarray:
-        """The maps as they were known under fog, at steps that run through whole episodes."""
+        """The maps as they were known at steps that run through whole episodes."""
+        if self.movers is not None:
+            return with_movers(self.maps[self.step_map[steps]], self.movers[steps])
         ends, known = np.cumsum(self.episode_length), list[np.ndarray]()
         for episode in dict.fromkeys(np.searchsorted(ends, steps, side="right").tolist()):
             walk = self.positions[ends[episode] - self.episode_length[episode] : ends[episode]]
@@ -130,10 +146,22 @@ class Demonstrations:
             known += known_along(planes, walk, self.view_radius, self.hide_goal)
         return np.array(known)
 
+    def futures(self, steps: np.ndarray, count: int) -> np.ndarray | None:
+        """The planes of any movers for a count of steps after some; −1 past an episode's end."""
+        if self.movers is None:
+            return None
+        ends, later = np.cumsum(self.episode_length), steps[:, None] + np.arange(1, count + 1)
+        planes = mover_planes(self.movers.take(later, axis=0, mode="clip"), self.maps.shape)
+        planes[later >= ends[np.searchsorted(ends, steps, side="right"), None]] = -1
+        return planes
+
     def env_arguments(self) -> dict[str, Any]:
         """The env that they come from, as far as they show it. What they all share is fixed."""
         # What their terrains cost is not recorded, and imitation does not ask.
-        rules = self.rules | {"terrain": (1.0,) * (self.maps.shape[1] - TERRAIN)}
+        pits = np.zeros(self.maps.shape[1] - TERRAIN) if self.pits is None else self.pits
+        rules = self.rules | {"terrain": tuple(PIT if pit else 1.0 for pit in pits)}
+        if self.movers is not None:
+            rules |= {"movers": self.movers.shape[1], "wander": self.wander}
         walls = self.maps[:, WALLS]
         if (walls != walls[0]).any():
             return rules | {"size": walls.shape[1:], "layout": self.layout or "obstacles"}
@@ -179,20 +207,35 @@ class Demonstrations:
     @classmethod
     def from_episodes(cls, episodes: Sequence[Episode], settings: Settings) -> Self:
         """From episodes in an env. Every fifth is held out."""
-        index, states = np.arange(len(episodes)), np.concatenate([one.states for one in episodes])
+        (maps, states, actions, movers), index = (
+            zip(*episodes, strict=True),
+            np.arange(len(episodes)),
+        )
+        held_out = (index % 5 == 4) | (settings.split != "train")
+        routes = index, np.array(list(map(len, actions)))
+        steps = (np.concatenate(one) for one in (states, actions, movers))
+        return cls.recorded(settings, np.array(maps), held_out, *routes, *steps)
+
+    @classmethod
+    def recorded(cls, settings: Settings, *arrays: np.ndarray) -> Self:
+        """From the first four fields, and then each step's state (T, 3), action and movers."""
+        maps, held_out, episode_map, episode_length, states, actions, movers = arrays
         return cls(
-            maps=np.array([one.planes for one in episodes]),
-            held_out=(index % 5 == 4) | (settings.split != "train"),
-            episode_map=index,
-            episode_length=np.array([len(one.actions) for one in episodes]),
+            maps=maps,
+            held_out=held_out,
+            episode_map=episode_map,
+            episode_length=episode_length,
             positions=states[:, 1:],
-            actions=np.concatenate([one.actions for one in episodes]),
+            actions=actions,
             moves=settings.moves,
             corner_cutting=settings.corner_cutting,
             layout=settings.layout,
             poses=states[:, 0] if settings.motion.poses > 1 else None,
             view_radius=settings.view_radius,
             hide_goal=settings.hide_goal,
+            pits=settings.pits if settings.pits.any() else None,
+            movers=movers if settings.movers else None,
+            wander=settings.wander,
         )
 
 

@@ -16,6 +16,7 @@ from agents.imitation.teachers import ExpertTeacher, RecordedTeacher, SequenceTe
 from agents.planners.base import Batch, ImitationConfig, Planner
 from gridnav_env.settings import Settings
 
+_EPOCHS = 30
 _SEQUENCES = ImitationConfig(steps=2000, rate=0.006)
 _CONTEXT_NAMES = {
     "taste": "the demonstrator's taste, since the routes take detours",
@@ -59,10 +60,10 @@ class Objective(NamedTuple):
 
 
 def choose_objective(
-    model: Any, settings: Settings, data: Demonstrations | None, epochs: int, seed: int
+    model: Any, settings: Settings, data: Demonstrations | None, epochs: int | None, seed: int
 ) -> Objective:
     """The one place that decides. A planner that is to learn a context is given the net for it."""
-    policy, teacher = model.policy, "the expert" if settings.is_static else "the replanner"
+    policy, teacher = model.policy, "the replanner" if settings.has_fog else "the expert"
     if policy.abilities.imitates == "sequences":
         if data is not None:
             raise ValueError(
@@ -80,7 +81,10 @@ def choose_objective(
     recorded = None if data is None else RecordedTeacher(data, settings, config, seed)
     context = _context_to_learn(settings, data) if planner.learns_context else None
     if context is None and recorded is not None:
-        config = config._replace(steps=epochs * recorded.epoch_steps)
+        steps = (epochs or _EPOCHS) * recorded.epoch_steps
+        if settings.movers and not epochs:  # Each recorded step is a map to plan on.
+            steps = min(steps, config.steps)
+        config = config._replace(steps=steps)
         loss = partial(_move_loss, planner, recorded)
         return Objective("the demonstrated moves", loss, groups, config, recorded=recorded)
     if context is None:

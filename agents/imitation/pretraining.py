@@ -43,7 +43,7 @@ def pretrain(
     steps: int | None = None,
     *,
     demonstrations: Demonstrations | str | os.PathLike[str] | None = None,
-    epochs: int = 30,
+    epochs: int | None = None,
     seconds: float | None = None,
     learning_rate: float | None = None,
     progress: bool = False,
@@ -58,7 +58,7 @@ def pretrain(
         model: An SB3 model with ``VINPolicy``, ``VINQPolicy`` or ``RecurrentPolicy``.
         steps: Gradient steps. Each planner has its default.
         demonstrations: Recorded trajectories, or their file, to learn from instead.
-        epochs: Passes over the demonstrations.
+        epochs: Passes over the demonstrations: by default 30, or fewer of many among movers.
         seconds: Train for this long instead, by the clock.
         learning_rate: The peak rate of imitation. Each planner has its default.
         progress: Whether to show a bar on stderr.
@@ -114,7 +114,7 @@ class Pretraining:
         model: Any,
         steps: int | None = None,
         demonstrations: Demonstrations | str | os.PathLike[str] | None = None,
-        epochs: int = 30,
+        epochs: int | None = None,
         seconds: float | None = None,
         learning_rate: float | None = None,
     ) -> None:
@@ -132,8 +132,8 @@ class Pretraining:
             data = _matching(demonstrations, settings, student.abilities.any_size)
             if "map" in (shown := data.env_arguments()):
                 student.policy.earlier_worlds += (Settings.of(**shown),)
-        arguments = model, settings, data, checks.whole("epochs", epochs, 1), self._seed
-        self._objective = objective = choose_objective(*arguments)
+        epochs = None if epochs is None else checks.whole("epochs", epochs, 1)
+        self._objective = objective = choose_objective(model, settings, data, epochs, self._seed)
         rate = objective.config.rate if learning_rate is None else learning_rate
         self.trainer = Trainer(
             model.policy,
@@ -194,6 +194,8 @@ def _matching(source: Any, settings: Settings, any_size: bool) -> Demonstrations
                 f"the demonstrations have {name}={value}, and the env has "
                 f"{name}={getattr(settings, name)}; make them agree"
             )
+    if (data.movers is None) == bool(settings.movers):
+        raise ValueError("either the demonstrations or the env has no movers; make them agree")
     if data.maps.shape[1] != settings.map_shape[0]:
         raise ValueError(
             f"the demonstrations have {data.maps.shape[1] - 2} kinds of terrain, and the env has "

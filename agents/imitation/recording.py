@@ -8,10 +8,11 @@ import numpy as np
 from agents.imitation.demonstrations import MAX_UNPACKED_BYTES, Demonstrations
 from agents.progress import progress_bar
 from gridnav_env import checks
+from gridnav_env.dynamics.movers import mover_planes
 from gridnav_env.playing import play
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator, Tasks
-from gridnav_env.solvers.expert import solve
+from gridnav_env.solvers.through_time import first_moves
 
 _CELLS_A_DRAW = 2**20
 """Of all the episodes that are recorded side by side."""
@@ -59,21 +60,21 @@ def expert_demonstrations(
         simulator.deal_levels(first)
         simulator.reset()
         parts.append((simulator.maps, *_routes(simulator, starts, rng)))
-    drawn, lengths, states, actions = (np.concatenate(part) for part in zip(*parts, strict=True))
-    index, rules = np.arange(maps), (world.moves, world.corner_cutting, world.layout)
-    routes = index.repeat(starts), lengths, states[:, 1:], actions
+    drawn, *routes = (np.concatenate(part) for part in zip(*parts, strict=True))
+    index = np.arange(maps)
     held = (index >= kept) | (world.split != "train")
-    poses = states[:, 0] if world.motion.poses > 1 else None
-    return Demonstrations(drawn, held, *routes, *rules, poses, world.view_radius, world.hide_goal)
+    return Demonstrations.recorded(world, drawn, held, index.repeat(starts), *routes)
 
 
-def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """Walks from several starts on each map: the episodes' lengths, states and actions."""
+def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """``_walk`` from several starts on each map."""
     settings = source.settings.replace(slip=0.0, max_steps=None)
-    distance, optimal = solve(source.maps, settings.rules)
+    distance, optimal = source.expert()
     near = (distance > 0) & (distance < np.inf) & (distance <= (settings.max_distance or np.inf))
+    near &= ~mover_planes(source.movers, settings.size).any(axis=1, keepdims=True)
     origins = source.episodes["start"].repeat(starts, axis=0)
     if settings.start is None:
+        near[np.arange(len(near)), *source.episodes["start"].T] = True
         shuffled = [rng.permutation(np.flatnonzero(one)) for one in near]
         flat = np.concatenate([np.resize(one, starts) for one in shuffled])
         origins = np.stack(np.unravel_index(flat, near.shape[1:]), axis=1)
@@ -81,24 +82,29 @@ def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> tuple[n
     for which in np.split(
         np.arange(len(origins)), range(checks.MAX_ENVS, len(origins), checks.MAX_ENVS)
     ):
-        tasks = Tasks(source.maps[which // starts], origins[which])
-        walks.append(_walk(Simulator(settings, len(which), tasks), optimal, which // starts))
-    lengths, steps = (np.concatenate(part) for part in zip(*walks, strict=True))
-    return lengths, steps[:, :3], steps[:, 3]
+        maps = which // starts
+        walker = Simulator(
+            settings, len(which), Tasks(source.maps[maps], origins[which], source.movers[maps])
+        )
+        walker.seed(int(source.episodes["seed"][maps[0]]))
+        walks.append(_walk(walker, optimal, maps))
+    return [np.concatenate(part) for part in zip(*walks, strict=True)]
 
 
-def _walk(
-    walker: Simulator, optimal: np.ndarray, maps: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The episodes' lengths, and each step's state and action (T, 4), episode after episode."""
-    states = walker.episodes["state"]
+def _walk(walker: Simulator, optimal: np.ndarray, maps: np.ndarray) -> list[np.ndarray]:
+    """The episodes' lengths, and each step's state, action and movers, episode after episode."""
+    settings, states = walker.settings, walker.episodes["state"]
 
-    def expert(live: np.ndarray) -> np.ndarray:
+    def teacher(live: np.ndarray) -> np.ndarray:
         """Of equal actions it takes the first, so the same state always has the same label."""
+        if settings.has_fog:
+            return walker.replanner_actions(live)
+        if settings.movers:
+            return first_moves(walker.maps[live], walker.movers[live], settings.rules, states[live])
         return optimal[maps[live], *states[live].T].argmax(axis=1)
 
-    act = expert if walker.settings.is_static else walker.replanner_actions
-    steps = np.vstack(
-        [np.column_stack([live, states[live], taken]) for live, taken in play(walker, act)]
-    )
-    return walker.episodes["steps"], steps[steps[:, 0].argsort(kind="stable"), 1:]
+    moments = [
+        (live, states[live], taken, walker.movers[live]) for live, taken in play(walker, teacher)
+    ]
+    episodes, *steps = (np.concatenate(part) for part in zip(*moments, strict=True))
+    return [walker.episodes["steps"], *(one[episodes.argsort(kind="stable")] for one in steps)]

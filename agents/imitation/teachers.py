@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.imitation.demonstrations import Demonstrations
-from agents.planners.base import Batch, ImitationConfig
+from agents.planners.base import HORIZON, Batch, ImitationConfig
+from gridnav_env.dynamics.movers import mover_planes, roll_on, with_movers
 from gridnav_env.dynamics.rules import route_return
 from gridnav_env.playing import play
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
-from gridnav_env.solvers.expert import solve
+from gridnav_env.solvers.expert import Solution, solve
 from gridnav_env.solvers.replanner import solve_known
+from gridnav_env.solvers.through_time import solve_among
+from gridnav_env.tasks.movers import CLEARANCE
 
 _SMALL = 16
 _GROWTH = ((0.2, 8), (0.6, _SMALL))
@@ -24,6 +27,8 @@ _LEAST_EPOCH_STEPS = 40
 _SEQUENCE_STEPS = 8
 _REUSE = 8
 """For how many batches one round of episodes under fog serves."""
+_MINGLING = 3
+"""The steps that movers take before a lesson, since at first they keep apart and off the start."""
 
 
 def longest_route(settings: Settings) -> float:
@@ -95,30 +100,51 @@ class ExpertTeacher:
     def _make_source(self, side: int | None, layout: str) -> Simulator | Explorer:
         settings = self._settings
         if side is not None:
-            size = side if self._config.vary else tuple(np.minimum(settings.size, side).tolist())
-            settings = settings.replace(size=size, layout=layout, start=None, goal=None)
+            size = (
+                (side, side)
+                if self._config.vary
+                else tuple(np.minimum(settings.size, side).tolist())
+            )
+            movers = int(np.ceil(settings.movers * _room(size) / _room(settings.size)))
+            changes = {"size": size, "layout": layout, "movers": movers}
+            settings = settings.replace(**changes, start=None, goal=None)
         maps = np.ceil(self._config.maps * min(1, _LARGEST_AT_FULL_COUNT / settings.cells))
-        if settings.is_static:
-            return Simulator(settings, int(maps))
-        return Explorer(settings, int(maps), self._seed)
+        if settings.has_fog:
+            return Explorer(settings, int(maps), self._seed)
+        return Simulator(settings, int(maps))
 
     def __call__(self, step: int, progress: float) -> Batch:
         rng, choice = np.random.default_rng([self._seed, step]), self._choose_maps(step, progress)
         if choice not in self._sources:
             self._sources[choice] = self._make_source(*choice)
-        source = self._sources[choice]
+        source, rules, future = self._sources[choice], self._settings.rules, None
         if isinstance(source, Explorer):
             maps, _ = source(step // (1 + self._config.vary))
         else:
             source.seed(int(rng.integers(2**63)))
             source.reset()
             maps = source.maps.copy()
-        distance, optimal = solve_known(maps, self._settings.rules)
+        if self._settings.movers:
+            movers = roll_on(
+                maps, source.movers, rules["wander"], source.episodes, _MINGLING + HORIZON
+            )
+            now, future = (
+                movers[:, _MINGLING - 1].copy(),
+                mover_planes(movers[:, _MINGLING:], maps.shape),
+            )
+            (distance, optimal), maps = solve_among(maps, now, rules), with_movers(maps, now)
+        else:
+            distance, optimal = solve_known(maps, rules)
         distance, optimal = distance.ravel(), optimal.reshape(distance.size, -1)
         (states,) = np.nonzero((distance > 0) & (distance < np.inf))
         if self._config.states is not None:
             states = rng.choice(states, self._config.states * len(maps))
-        return Batch(maps, states, optimal[states], distance[states])
+        return Batch(maps, states, optimal[states], distance[states], future)
+
+
+def _room(size: tuple[int, ...]) -> int:
+    """The cells of an empty room where movers may start, at the least."""
+    return max(1, (size[0] - 2) * (size[1] - 2) - (2 * CLEARANCE + 1) ** 2)
 
 
 class RecordedTeacher:
@@ -169,10 +195,12 @@ class RecordedTeacher:
         steps, slots = np.concatenate(parts), np.repeat(range(len(parts)), list(map(len, parts)))
         right = np.eye(data.motion.actions, dtype=bool)[data.actions[steps]]
         maps = data.maps[chosen]
-        if data.view_radius is not None:  # Each step has a map of its own.
+        if (
+            data.view_radius is not None or data.movers is not None
+        ):  # Each step has a map of its own.
             maps, slots = data.known_maps(steps), np.arange(len(steps))
         states = slots * (data.motion.poses * data.maps[0, 0].size) + self._states[steps]
-        return Batch(maps, states, right, self._remaining[steps])
+        return Batch(maps, states, right, self._remaining[steps], data.futures(steps, HORIZON))
 
 
 class Sequences(NamedTuple):
@@ -204,18 +232,27 @@ class SequenceTeacher:
         simulator.seed(int(rng.integers(2**63)))
         simulator.reset()
         settings, states = simulator.settings, simulator.episodes["state"]
-        solution = solve_known(simulator.known(), settings.rules)
+
+        def lesson() -> Solution:
+            return (
+                solve_known(simulator.known(), settings.rules)
+                if settings.has_fog
+                else simulator.expert()
+            )
+
+        solution = lesson()
         everyone, record = np.arange(len(states)), []
 
         def expert(live: np.ndarray) -> np.ndarray:
             nonlocal solution
             if not settings.is_static:
-                solution = solve_known(simulator.known(), settings.rules)
+                solution = lesson()
             right = solution.optimal[everyone, *states.T]
             return (right + rng.random(right.shape)).argmax(axis=1)[live]
 
         for live, _ in itertools.islice(play(simulator, expert), _SEQUENCE_STEPS):
             distance, right = (one[everyone, *states.T] for one in solution)
             returns = route_return(settings.rules, distance, self._gamma)
-            record.append((simulator.observe(), right, returns, np.isin(everyone, live)))
+            running = np.isin(everyone, live) & (distance < np.inf)  # A slip may leave no way out.
+            record.append((simulator.observe(), right, returns, running))
         return Sequences(*(np.stack(parts, axis=1) for parts in zip(*record, strict=True)))

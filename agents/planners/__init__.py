@@ -6,6 +6,7 @@ from typing import Any
 from agents.planners.base import Planner
 from agents.planners.converged import Converged
 from agents.planners.encoders import Encoder
+from agents.planners.forecasting import ForecastingVIN
 from agents.planners.gppn import GPPN
 from agents.planners.hvin import HierarchicalVIN
 from agents.planners.reactive import CNN, FCN
@@ -21,6 +22,8 @@ PLANNERS: dict[str, type[Planner]] = {
     "fcn": FCN,
     "cnn": CNN,
 }
+_AMONG_MOVERS = {"vin": ForecastingVIN, "converged": None, "hvin": None}
+"""What stands in for a planner there. Any other takes the movers' planes like the rest."""
 
 
 def _arguments(name: str) -> dict[str, Any]:
@@ -54,4 +57,7 @@ def make_planner(
                 f"the {name} planner takes no features extractor; use vin or converged"
             )
         options["encoder"] = encoder
-    return PLANNERS[name](shape, motion, **options)
+    kind = _AMONG_MOVERS.get(name, PLANNERS[name]) if motion.waits else PLANNERS[name]
+    if kind is None:
+        raise ValueError(f"the {name} planner cannot plan among movers; use vin, or drop movers")
+    return kind(shape, motion, **options)

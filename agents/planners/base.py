@@ -9,6 +9,9 @@ from torch import Tensor, nn
 from gridnav_env.dynamics.motion import Motion
 from gridnav_env.grid import GOAL
 
+HORIZON = 8
+"""T: how many steps ahead movers are forecast."""
+
 
 class ImitationConfig(NamedTuple):
     """How a planner is best imitated. ``pretrain`` takes its defaults from here.
@@ -38,12 +41,15 @@ class Batch(NamedTuple):
         states: Flat indices into (B, O, H, W), shape (N,).
         right: The actions that count as right, (N, A) bool.
         distance: The length of the teacher's route from each state, (N,); NaN if unknown.
+        future: Among movers, their planes after each of the next steps, (B, T, 4, H, W); −1 where
+            that is unknown.
     """
 
     maps: np.ndarray
     states: np.ndarray
     right: np.ndarray
     distance: np.ndarray
+    future: np.ndarray | None = None
 
 
 class Planner(nn.Module):
@@ -125,6 +131,10 @@ class Planner(nn.Module):
 
     def reward_map(self, maps: Tensor) -> Tensor | None:
         """The learned reward (B, H, W), if the planner has one."""
+        return None
+
+    def forecast(self, maps: Tensor) -> Tensor | None:
+        """The chance of a mover of each heading after each step (B, T, 4, H, W), if it has one."""
         return None
 
     def on_arrays(self, maps: np.ndarray, states: np.ndarray) -> Tensor:

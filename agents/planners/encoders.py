@@ -72,18 +72,19 @@ def walled_in(maps: Tensor) -> Tensor:
 class ExtractorEncoder(Encoder):
     """A user's SB3 features extractor, from observations to planes (B, ``features_dim``, H, W).
 
-    One plan serves every state, so the planes of the agent and its pose are blank.
+    One plan serves every state, so the agent's plane is blank, and so are some last ones: those of
+    its pose, and of movers, which are forecast apart.
     """
 
-    def __init__(self, extractor: Any, pose_planes: int) -> None:
+    def __init__(self, extractor: Any, last_planes: int) -> None:
         super().__init__()
-        self.extractor, self._pose_planes = extractor, pose_planes
+        self.extractor, self._last_planes = extractor, last_planes
         self.shape = extractor.features_dim, 1
 
     def forward(self, maps: Tensor) -> Cells:
         maps = maps if maps.is_floating_point() else maps.float()
         blank = torch.zeros_like(maps[:, :1])
-        parts = maps[:, :AGENT], blank, maps[:, AGENT:], *[blank] * self._pose_planes
+        parts = maps[:, :AGENT], blank, maps[:, AGENT:], *[blank] * self._last_planes
         planes = self.extractor(torch.cat(parts, dim=1))
         if planes.shape != (wanted := (maps.shape[0], self.shape[0], *maps.shape[2:])):
             raise ValueError(

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from gridnav_env.dynamics.motion import Motion
+from gridnav_env.dynamics.movers import HEADINGS
 
 _TURNS = [np.linalg.matrix_power([[0, 1], [-1, 0]], turns) for turns in range(4)]
 _GROUP = np.array(
@@ -29,6 +30,8 @@ def fixed(size: int) -> np.ndarray:
 
 TAPS = _permutations(np.indices((3, 3)).reshape(2, 9).T[..., None] - 1)
 """The nine cells of a 3×3 kernel."""
+PER_HEADING = _permutations(HEADINGS[..., None])
+"""The movers' planes."""
 
 
 def per_pose(motion: Motion) -> np.ndarray:

@@ -58,12 +58,16 @@ class VIModule(nn.Module):
         pace = 3 if convex else 0.05 if aligned else 1
         self.on_value = Shared(on_value, [axis, per_pose(motion), TAPS], symmetric, pace)
 
-    def forward(self, reward: Cells, states: Tensor, iterations: int) -> Tensor:
-        """Q (N, C) at the states, from a reward map of R channels."""
+    def kernels(self) -> tuple[Tensor, Tensor]:
+        """Those on the reward map (O × C, R, 9), and those on V (O × C, O, 9)."""
         on_value = self.on_value()
         if self.convex:
             on_value = _DISCOUNT * on_value.flatten(1).softmax(dim=1).view_as(on_value)
-        return q_values(*reward, self.on_reward(), on_value, states, iterations)
+        return self.on_reward(), on_value
+
+    def forward(self, reward: Cells, states: Tensor, iterations: int) -> Tensor:
+        """Q (N, C) at the states, from a reward map of R channels."""
+        return q_values(*reward, *self.kernels(), states, iterations)
 
 
 Level = Callable[[int], tuple[LocalNet, VIModule]]
@@ -91,7 +95,7 @@ class VIN(Planner):
             value iteration. It helps a random start to find the shifts.
         hidden: The reward net's width.
         reward_channels: The reward map's channels.
-        channels: C, the channels of Q for each pose. By default 10, or A if there are several.
+        channels: C, the channels of Q for each pose. By default 10; or A, with poses or movers.
     """
 
     imitation = ImitationConfig(steps=3000, rate=0.02, maps=16, grow=True)
@@ -121,7 +125,7 @@ class VIN(Planner):
         checks.one_of("symmetric", symmetric, (False, True))
         checks.one_of("convex", convex, (False, True))
         rewards, actions = width("reward_channels", reward_channels), self.actions
-        usual = 10 if self.poses == 1 else actions
+        usual = 10 if self.poses == 1 and not motion.waits else actions
         count = width("channels", usual if channels is None else channels, least=actions)
         self.encoder = encoder or PatchEncoder(shape[0])
 

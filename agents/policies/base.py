@@ -152,6 +152,10 @@ class GridPolicy(BasePolicy):
         """What it has worked out for one observation's map, if it can say."""
         return None
 
+    def forecast(self, observation: np.ndarray) -> np.ndarray | None:
+        """If it foresees movers, the chances of their planes after each step, (T, P, H, W)."""
+        return None
+
 
 def notes_on(space: spaces.Space) -> dict[str, Any]:
     """What GridNav 0.1 and 0.2 wrote on an observation space, for SB3's zips to hold."""

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from agents.planners import Planner
 from agents.policies.watch import Snapshot
 
+Plan = Callable[[np.ndarray], np.ndarray]
+
 _REMEMBERED_STATES = 2**17
 
 
@@ -64,13 +66,14 @@ class PlanCache:
         return PlanCache, ()
 
     def read(
-        self,
-        plan: Callable[[np.ndarray], np.ndarray],
-        sources: list[nn.Module],
-        maps: np.ndarray,
-        states: np.ndarray,
+        self, plan: Plan, sources: list[nn.Module], maps: np.ndarray, states: np.ndarray
     ) -> np.ndarray:
-        """The plans at one state (B,) of each map. ``plan`` makes any missing, from ``sources``."""
+        """Of ``tables``, the rows for one state (B,) of each map."""
+        tables = self.tables(plan, sources, maps)
+        return np.array([table[at] for table, at in zip(tables, states.tolist(), strict=True)])
+
+    def tables(self, plan: Plan, sources: list[nn.Module], maps: np.ndarray) -> list[np.ndarray]:
+        """Each map's plan, a row to a state. ``plan`` makes any missing, from ``sources``."""
         form = maps.shape[1:], maps.dtype
         if self._snapshot is None or not self._snapshot.holds(sources) or form != self._form:
             self._snapshot, self._form, self._plans = Snapshot(sources), form, {}
@@ -81,4 +84,4 @@ class PlanCache:
             if len(plans) > _REMEMBERED_STATES // tables.shape[1] + len(keys):
                 plans = self._plans = {key: plans[key] for key in keys if key in plans}
             plans.update(zip(new, tables, strict=True))
-        return np.array([plans[key][at] for key, at in zip(keys, states.tolist(), strict=True)])
+        return [plans[key] for key in keys]

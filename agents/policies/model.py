@@ -1,5 +1,6 @@
 """A policy that plans in a learned model of its world."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,12 +12,14 @@ from agents.policies.base import Abilities, GridPolicy, Insight
 from agents.policies.cache import PlanCache, best_actions
 from agents.policies.planes import Planes, count_actions
 from agents.world_model.beliefs import Belief, read_beliefs
-from agents.world_model.dynamics import dynamics, sure_dynamics
+from agents.world_model.dynamics import discount, dynamics, sure_dynamics
+from agents.world_model.hazards import HORIZON, Still, through_time
 from agents.world_model.model import WorldModel
 from agents.world_model.novelty import Wants
 from agents.world_model.pilot import Memory, choose, remember
 from agents.world_model.plane_sense import PlaneSense
 from agents.world_model.sense import Sense
+from agents.world_model.situations import MARGIN
 from agents.world_model.view_sense import ViewSense
 from agents.world_model.wording import NAMES, Names, describe_rules
 from gridnav_env import checks
@@ -27,6 +30,8 @@ _MOST_CHOICES = 2**12
 
 class ModelPolicy(GridPolicy):
     """Plans in what ``ModelBased`` has learned: by value iteration on a static map, else by search.
+
+    Among things that drift over a static map, its last steps go back through a forecast of them.
 
     Args:
         observation_space: Minigrid's ``image`` and ``direction``. Or binary planes (P, H, W):
@@ -70,7 +75,7 @@ class ModelPolicy(GridPolicy):
 
     @property
     def abilities(self) -> Abilities:
-        is_static = self.model.is_static
+        is_static = self.model.is_static and not self.model.sense.drifting().any()
         return Abilities(True, knows_every_state=is_static, values_are_returns=True, any_env=True)
 
     @property
@@ -135,16 +140,17 @@ class ModelPolicy(GridPolicy):
             raise ValueError("ModelPolicy reads only 0 and 1; give each kind of cell its own plane")
         return batch
 
-    def _describe(self, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def _sense(self) -> PlaneSense:
         assert isinstance(self.model.sense, PlaneSense)
-        return self.model.sense.describe(maps)
+        return self.model.sense
 
     def _maps(self, observations: Any) -> np.ndarray:
         return self.planes.take_apart(self.binary(observations))[0]
 
     def plan(self, maps: np.ndarray, wants: Wants | None = None) -> np.ndarray:
         """On static maps, Q − V for each action and then V, in every state: (B, O, H, W, A + 1)."""
-        situations, kinds = self._describe(maps)
+        situations, kinds = self._sense.describe(maps)
         areas = self.planes.shape[1] * self.planes.shape[2], kinds[0].size
         untried = None if wants is None else wants.at(situations)
         return expected_values(dynamics(self.model.rules, situations, areas, untried), kinds)
@@ -154,7 +160,41 @@ class ModelPolicy(GridPolicy):
         maps, states = self.planes.take_apart(batch)
         sources: list[Any] = [self.model.rules] if wants is None else [self.model.rules, wants]
         plan = partial(self.plan, wants=wants)
-        return self._cache.read(plan, sources, maps, self.planes.flat(states, maps))[:, :-1]
+        if not self._sense.drifting().any():
+            return self._cache.read(plan, sources, maps, self.planes.flat(states, maps))[:, :-1]
+        stills, scores = self._stills(maps, partial(self._cache.tables, plan, sources)), []
+        for still, cells, (pose, row, col) in zip(
+            stills, self._sense.cells(maps), states.tolist(), strict=True
+        ):
+            # Nothing further off can meet the agent within the horizon.
+            top, left = max(row - 2 * HORIZON, 0), max(col - 2 * HORIZON, 0)
+            near = np.s_[top : row + 2 * HORIZON + 1, left : col + 2 * HORIZON + 1]
+            still = still._replace(plan=still.plan[:, *near].copy(), kinds=still.kinds[near].copy())
+            row, col, forecast = (
+                row - top,
+                col - left,
+                self._forecast(cells[top:, left:], still.kinds.shape),
+            )
+            plans = through_time(still, self.model.hazards, forecast, (row, col, row + 1, col + 1))
+            scores.append(plans[pose, row, col, :-1])
+        return np.array(scores)
+
+    def _stills(self, maps: np.ndarray, plan: Callable[[np.ndarray], Any]) -> list[Still]:
+        """What it knows of some maps without the things that drift."""
+        maps, rules = maps * ~self._sense.drifting()[:-1, None, None], self.model.rules
+        situations, kinds = self._sense.describe(maps)
+        shared = rules.outcomes.numpy(), rules.spans, *rules.predict(situations), discount(rules)
+        return [
+            Still(table.reshape(rules.poses, *own.shape, -1), own, *shared)
+            for table, own in zip(plan(maps), kinds, strict=True)
+        ]
+
+    def _forecast(self, cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """For the first (H, W) of a board's cells past its margin, and a ring around them."""
+        rows, cols = np.add(shape, MARGIN + 1)
+        return self._sense.drift.forecast(
+            cells[MARGIN - 1 : rows, MARGIN - 1 : cols].copy(), HORIZON
+        )
 
     def _act(self, batch: np.ndarray, deterministic: bool) -> np.ndarray:
         return self.scores(batch).argmax(axis=1)
@@ -163,7 +203,7 @@ class ModelPolicy(GridPolicy):
         return best_actions(self.plan(self._maps(observations)))
 
     def sure_actions(self, observations: np.ndarray) -> np.ndarray:
-        situations, kinds = self._describe(self._maps(observations))
+        situations, kinds = self._sense.describe(self._maps(observations))
         sure = sure_dynamics(self.model.rules, situations, kinds[0].size)
         return best_actions(expected_values(sure, kinds))
 
@@ -174,5 +214,17 @@ class ModelPolicy(GridPolicy):
         """The expected returns V and Q in every state, for one observation of a static map."""
         if not self.model.is_static:
             return None
-        (plan,) = self.plan(self._maps(observation)[:1])
+        maps = self._maps(observation)[:1]
+        (still,), shape = self._stills(maps, self.plan), maps.shape[2:]
+        plan = still.plan
+        if self._sense.drifting().any():
+            forecast = self._forecast(self._sense.cells(maps)[0], shape)
+            plan = through_time(still, self.model.hazards, forecast, (0, 0, *shape))
         return Insight.of(None, plan[..., -1], plan[..., :-1] + plan[..., -1:])
+
+    def forecast(self, observation: np.ndarray) -> np.ndarray | None:
+        if not (drifting := self.model.sense.drifting()).any():
+            return None
+        maps = self._maps(observation)[:1]
+        chances = self._forecast(self._sense.cells(maps)[0], maps.shape[2:])
+        return np.moveaxis(chances[:, 1:-1, 1:-1, drifting], -1, 1)

@@ -124,6 +124,7 @@ class Planes(NamedTuple):
 
 def known_motion(action_space: spaces.Space, pose_planes: int | None) -> Motion:
     """The motion that an env's actions stand for."""
+    pose_planes = getattr(action_space, "poses", None) if pose_planes is None else pose_planes
     poses = None if pose_planes is None else max(1, checks.whole("poses", pose_planes, 0))
     return find_motion(count_actions(action_space), poses)
 

@@ -21,6 +21,8 @@ from agents.policies.base import Abilities, GridPolicy, Insight, copy_state, mis
 from agents.policies.cache import best_actions, plan_everywhere
 from agents.policies.network import Network, QNetwork
 from agents.policies.planes import Planes, known_motion
+from gridnav_env.dynamics.motion import find_motion
+from gridnav_env.grid import MOVER_PLANES
 
 DEFAULT_EPSILON = 1e-5
 """The optimiser's epsilon that SB3 gives PPO and A2C."""
@@ -36,7 +38,7 @@ class PlanningPolicy(GridPolicy):
     Args:
         observation_space: Binary or float planes (P, H, W): walls, goal, agent, then any others.
         action_space: ``Discrete(8)`` or ``Discrete(4)``, clockwise from north; or ``Discrete(3)``
-            to drive, with four headings as the last planes.
+            to drive, with four headings as the last planes. One more action waits, among movers.
         lr_schedule: From SB3. None builds no optimiser, for an agent that only acts.
         use_sde: From SB3. It must be False.
         optimizer_class: As in SB3.
@@ -92,7 +94,9 @@ class PlanningPolicy(GridPolicy):
         (extractor, arguments), encoder = self._extractor, None
         if extractor is not None:
             built = extractor(self.observation_space, **arguments)
-            encoder = ExtractorEncoder(built, self.planes.pose_planes)
+            encoder = ExtractorEncoder(
+                built, self.planes.pose_planes + MOVER_PLANES * self._motion.waits
+            )
         return kind(self.planes, self._motion, encoder, **extra, **self._options)
 
     def _make_optimizer(self, lr_schedule: Schedule | None) -> None:
@@ -119,7 +123,7 @@ class PlanningPolicy(GridPolicy):
         if extractor is not None:
             blueprint["features_extractor_class"] = extractor.__name__
             blueprint["features_extractor_kwargs"] = arguments
-        if self.planes.pose_planes != self._motion.pose_planes:
+        if self.planes.pose_planes != find_motion(self._motion.actions).pose_planes:
             blueprint["poses"] = self.planes.pose_planes
         return blueprint
 
@@ -195,6 +199,12 @@ class PlanningPolicy(GridPolicy):
         shown = None if reward is None else reward[0].float().numpy(force=True)
         (table,) = plan_everywhere(planner, maps)
         return Insight.of(shown, table[..., -1], table[..., :-1])
+
+    @torch.no_grad()
+    def forecast(self, observation: np.ndarray) -> np.ndarray | None:
+        planner = self.network.planner
+        chances = planner.forecast(planner.on_device(self._maps(observation)[:1]))
+        return None if chances is None else chances[0].float().numpy(force=True)
 
 
 def _sample(logits: Tensor) -> Tensor:

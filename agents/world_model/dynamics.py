@@ -14,6 +14,14 @@ NOMINAL_STEP = 1e-3
 """What a free step is charged where nothing is discounted, as a share of the rewards' range."""
 
 
+def discount(rules: Rules) -> float:
+    """γ. It can be 1 only where every step costs something."""
+    steps_cost = rules.payoffs.steps[-1] < 0
+    if rules.gamma is not None and (rules.gamma < 1 or steps_cost):
+        return rules.gamma
+    return 1.0 if steps_cost else FREE_STEP_DISCOUNT
+
+
 def dynamics(
     rules: Rules, situations: np.ndarray, areas: tuple[int, int], untried: np.ndarray | None = None
 ) -> Dynamics:
@@ -27,9 +35,7 @@ def dynamics(
     """
     payoffs, ends = rules.payoffs, rules.outcomes.numpy()[:, ENDS]
     dearest, cheapest = max(0.0, -payoffs.steps[0]), max(0.0, -payoffs.steps[-1])
-    gamma = 1.0 if cheapest else FREE_STEP_DISCOUNT
-    if rules.gamma is not None and (rules.gamma < 1 or cheapest):
-        gamma = rules.gamma
+    gamma = discount(rules)
     # No walk visits a state twice, and none is felt past the discount's horizon. The floor lies
     # below one that has the worst reward at every step.
     horizon = min(rules.poses * areas[1], 1 / (1 - gamma) if gamma < 1 else np.inf)

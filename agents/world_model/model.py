@@ -10,6 +10,7 @@ from torch import nn
 from agents.world_model.curiosity import Curiosity, count_tries
 from agents.world_model.experience import ENDS, JUMPS, NEXT_POSE, POSE, Experience, Transitions
 from agents.world_model.fitting import fit_trees
+from agents.world_model.hazards import Hazards
 from agents.world_model.plane_sense import as_jump, from_patches
 from agents.world_model.rules import Rules
 from agents.world_model.sense import Played, Sense
@@ -33,7 +34,7 @@ class WorldModel(nn.Module):
 
     @property
     def is_static(self) -> bool:
-        """Whether, as far as it knows, one plan of a map holds for a whole episode."""
+        """Whether, as far as it knows, one plan of a map holds throughout, but for what drifts."""
         return bool(self.rules.fit_value_iteration) and not self.sense.is_view
 
     @cached_property
@@ -43,6 +44,11 @@ class WorldModel(nn.Module):
         situations, events, moments = self.experience.read()
         count_tries(curiosity, situations, events.astype(int), moments[:, 0].copy())
         return curiosity
+
+    @cached_property
+    def hazards(self) -> Hazards:
+        """What the things that drift do to the agent."""
+        return Hazards.of(self.rules, np.flatnonzero(self.sense.drifting()))
 
     def note(self, played: Played, boards: list[Any]) -> Transitions:
         """Adds some steps to its experience, and returns what it made of them."""
@@ -58,8 +64,10 @@ class WorldModel(nn.Module):
         self.experience.add(transitions)
         return transitions
 
-    def fit(self) -> None:
-        """Grows every tree anew, from all experience."""
+    def fit(self, is_last: bool = True) -> None:
+        """Grows every tree anew, from all experience. Some may wait, unless it ``is_last``."""
+        self.sense.fit(is_last)
+        vars(self).pop("hazards", None)
         seen = self.experience.read()
         situations, events, moments = _without_stray_slides(*seen, self.sense.poses)
         if not len(events):
@@ -72,6 +80,7 @@ class WorldModel(nn.Module):
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         vars(self).pop("curiosity", None)
+        vars(self).pop("hazards", None)
         if f"{prefix}links" in state:
             names = [name for name in state if name.startswith(prefix)]
             old = {name.removeprefix(prefix): state.pop(name).numpy() for name in names}

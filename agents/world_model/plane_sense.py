@@ -9,6 +9,7 @@ from torch import Tensor
 
 from agents.layers.expectation_kernel import REACH
 from agents.planners.encoders import PatchEncoder
+from agents.world_model.drift import Drift
 from agents.world_model.experience import (
     DOWN,
     EDIT,
@@ -51,6 +52,9 @@ class PlaneSense(Sense):
     Until a step changes a cell or goes further than one, it notes only the 3×3 patch. Experience
     then stays small, and the trees have few features to be misled by. Later steps are *wide*.
 
+    A situation shows the planes that drift as they are after its step. What they do to the agent is
+    then a matter of the 3×3 patch too, and no matter of chance.
+
     Args:
         planes: Those of a map.
         pose_planes: How many more show the pose.
@@ -62,7 +66,7 @@ class PlaneSense(Sense):
     def __init__(self, planes: int, pose_planes: int) -> None:
         super().__init__()
         self.channels, self.poses, self._pose_planes = planes + 1, max(1, pose_planes), pose_planes
-        self.encoder = PatchEncoder(self.channels)
+        self.encoder, self.drift = PatchEncoder(self.channels), Drift(self.channels)
         self.register_buffer("changes", torch.zeros(self.channels, dtype=torch.bool))
         self.watched = np.array([slot_at(side) for side in _SIDES])
         # Each near cell alone, and each of the four sides with each of its own neighbours.
@@ -75,6 +79,12 @@ class PlaneSense(Sense):
     def restless(self) -> np.ndarray:
         return self.changes.numpy()
 
+    def drifting(self) -> np.ndarray:
+        return self.drift.planes.numpy()
+
+    def fit(self, is_last: bool) -> None:
+        self.drift.fit(is_last)
+
     def describe(self, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Some maps' distinct 3×3 patches as situations (U, 26, C), and each cell's (B, H, W)."""
         inside = np.ones_like(maps[:, :1])
@@ -83,7 +93,7 @@ class PlaneSense(Sense):
         situations[:, NEAR, -1] ^= 1
         return situations, kinds.numpy()
 
-    def _cells(self, maps: np.ndarray) -> np.ndarray:
+    def cells(self, maps: np.ndarray) -> np.ndarray:
         """Those of boards (B, H, W, C). Beyond the edge there is wall."""
         cells = np.zeros((len(maps), *np.add(maps.shape[2:], 2 * MARGIN), self.channels), np.uint8)
         cells[..., WALLS] = cells[..., -1] = 1
@@ -93,7 +103,7 @@ class PlaneSense(Sense):
 
     def split(self, observations: Any) -> list[Any]:
         maps, states = take_apart(observations, self._pose_planes)
-        pairs = zip(self._cells(maps), states.tolist(), strict=True)
+        pairs = zip(self.cells(maps), states.tolist(), strict=True)
         return [
             Board(_counted(cells), pose, row + MARGIN, col + MARGIN)
             for cells, (pose, row, col) in pairs
@@ -107,10 +117,18 @@ class PlaneSense(Sense):
     ) -> Transitions:
         maps, before = take_apart(played.before, self._pose_planes)
         later, after = take_apart(played.after, self._pose_planes)
-        if (ended := played.terminated).any():  # Some envs then clear the goal, or the agent.
+        ended = played.terminated
+        if (maps != later).any():
+            plain = ~ended & (np.abs(after - before)[:, 1:].max(axis=1) <= 1)
+            self.drift.note(
+                self.cells(maps[plain]), self.cells(later[plain]), before[plain, 1:] + MARGIN
+            )
+            self._note_restless(self.drifting(), experience)
+            maps[:, self.drifting()[:-1]] = later[:, self.drifting()[:-1]]
+        if ended.any():  # Some envs then clear the goal, or the agent.
             later[ended], vanished = maps[ended], ~played.after[:, AGENT].any(axis=(1, 2))
             after[vanished] = before[vanished]
-        moves, cells = after[:, 1:] - before[:, 1:], self._cells(maps)
+        moves, cells = after[:, 1:] - before[:, 1:], self.cells(maps)
         events = np.column_stack(
             [before[:, 0], played.actions, after[:, 0], moves, ended, 0 * ended]
         )
@@ -121,7 +139,7 @@ class PlaneSense(Sense):
         is_wide = edited | (np.abs(moves).max(axis=1) > 1) | (not rules.fit_value_iteration)
         parts = [(situations[~is_wide], events[~is_wide], played.rewards[~is_wide])]
         for index in np.flatnonzero(is_wide).tolist():
-            maps_of_step = _counted(cells[index]), self._cells(later[index, None])[0]
+            maps_of_step = _counted(cells[index]), self.cells(later[index, None])[0]
             step = before[index, 1:] + MARGIN, events[index], played.rewards[index]
             restless = self.restless().sum()
             parts.append(self._wide_transitions(*maps_of_step, *step, rules, experience))

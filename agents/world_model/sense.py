@@ -67,6 +67,13 @@ class Sense(nn.Module, ABC):
     def restless(self) -> np.ndarray:
         """Which planes, or which kinds of thing, change out of the agent's reach."""
 
+    def drifting(self) -> np.ndarray:
+        """Which of those it can forecast."""
+        return np.zeros_like(self.restless())
+
+    def fit(self, is_last: bool) -> None:
+        """Learns what it can from the steps that it has read."""
+
     def classify(self, edits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ``drops`` and ``destroys`` of the search's ``Aims``."""
         return np.zeros(len(edits), bool), np.zeros(len(edits), bool)

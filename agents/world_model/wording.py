@@ -5,12 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agents.world_model.drift import Drift
 from agents.world_model.experience import JUMPS
 from agents.world_model.model import WorldModel
-from agents.world_model.situations import AHEAD, COPY, EMPTY, KEEP, OFFSETS, OWN, SAME, run_tests
+from agents.world_model.plane_sense import PlaneSense
+from agents.world_model.situations import (
+    AHEAD,
+    COPY,
+    EMPTY,
+    KEEP,
+    NEAR,
+    OFFSETS,
+    OWN,
+    SAME,
+    run_tests,
+)
 from agents.world_model.view_sense import COLOUR, KIND, STATE
 from agents.world_model.walks import RARE
-from gridnav_env.grid import AGENT
+from gridnav_env.grid import AGENT, WALLS
 
 Test = tuple[int, int, int, bool]
 """A slot, a channel, a value, and whether the cell has it."""
@@ -64,8 +76,41 @@ def describe_rules(model: WorldModel, names: Names) -> list[str]:
                 pays = [f"it pays {total / count:.2g}"] * bool(total)
                 how_often = f" ({chance:.0%} of the time)" * (chance < 1 - RARE)
                 lines.append(f"{', '.join(causes)}: {', '.join(effects + pays)}{how_often}")
-    restless = np.flatnonzero(sense.restless()).tolist()
+    restless = np.flatnonzero(sense.restless() & ~sense.drifting()).tolist()
+    lines += _drift_rules(sense.drift) if isinstance(sense, PlaneSense) else []
     return lines + [f"{words.thing(one)} changes by itself" for one in restless]
+
+
+def _drift_rules(drift: Drift) -> list[str]:
+    """Where a lone mark of each plane that drifts may be after a step, and what walls change."""
+    lines, drifting = [], np.flatnonzero(drift.planes.numpy())
+
+    def fate(channel: int, wall: int | None) -> str:
+        cells = np.zeros((5, 5, len(drift.planes)), np.uint8)
+        cells[2, 2, channel] = 1
+        if wall is not None:
+            cells[*2 + OFFSETS[wall], WALLS] = 1
+        chances = drift.forecast(cells, 1)[0, 1:-1, 1:-1][..., drifting]
+        return (
+            " or ".join(
+                f"{plane_name(drifting[plane])} at {row - 1, col - 1}"
+                + f" ({chances[row, col, plane]:.0%} of the time)"
+                * bool(chances[row, col, plane] < 1 - RARE)
+                for row, col, plane in np.argwhere(chances >= RARE).tolist()
+            )
+            or "nothing"
+        )
+
+    for channel in drifting.tolist():
+        lines.append(
+            f"by itself, {plane_name(channel)}: it becomes {(usual := fate(channel, None))}"
+        )
+        for slot in NEAR.tolist():
+            if np.abs(OFFSETS[slot]).sum() == 1 and (walled := fate(channel, slot)) != usual:
+                lines.append(
+                    f"by itself, {plane_name(channel)}, wall at {_at(slot)}: it becomes {walled}"
+                )
+    return lines
 
 
 def plane_name(channel: int) -> str:

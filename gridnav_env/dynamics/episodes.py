@@ -3,8 +3,9 @@
 import numpy as np
 
 from gridnav_env.dynamics.motion import State
-from gridnav_env.dynamics.rules import outcome, shaping, veers
-from gridnav_env.grid import Cell
+from gridnav_env.dynamics.movers import advance
+from gridnav_env.dynamics.rules import arrive, judge, shaping, veers
+from gridnav_env.grid import WALLS, Cell
 from gridnav_env.jit import inline, kernel
 from gridnav_env.randomness import Record, uniform
 
@@ -28,6 +29,8 @@ EPISODE = np.dtype(
     ],
     align=True,
 )
+NOW, AT_START = 0, 1
+"""An episode's movers, (2, M, 3), are kept as they are and as they began."""
 
 
 @inline
@@ -62,8 +65,10 @@ def begin_all(episodes: np.ndarray, rules: Record, starts: np.ndarray, goals: np
 
 
 @inline
-def move(planes: np.ndarray, episode: Record, rules: Record, action: int) -> None:
-    """Takes an action on a map. The time limit is the caller's business."""
+def move(
+    planes: np.ndarray, movers: np.ndarray, episode: Record, rules: Record, action: int
+) -> None:
+    """Takes an action on a map, as any movers (M, 3) move. The caller keeps the time limit."""
     made = action
     if rules.slip > 0:
         lot = uniform(episode)
@@ -72,11 +77,13 @@ def move(planes: np.ndarray, episode: Record, rules: Record, action: int) -> Non
             if lot < 0:
                 break
     before = as_state(episode.state)
-    after, reward, collided, ends = outcome(planes, rules, before, made)
+    after, bumped = arrive(planes[WALLS], rules, before, made)
+    met = advance(planes[WALLS], movers, rules.wander, episode, before[1:], after[1:])
+    reward, collided, ends = judge(planes, rules, after, made, bumped, met)
     episode.state[0], episode.state[1], episode.state[2] = after
     episode.reward = reward + shaping(rules, before, after, as_cell(episode.goal), ends)
     episode.total += episode.reward
-    episode.length += 0.0 if collided else rules.length[made]
+    episode.length += 0.0 if bumped else rules.length[made]
     episode.collisions += collided
     episode.steps += 1
     episode.terminated = ends

@@ -65,6 +65,21 @@ class Motion(NamedTuple):
         """Each pose and action's next pose, rows and columns, in a line, as the layers take it."""
         return np.dstack([self.next_pose, self.offset]).ravel().tolist()
 
+    @property
+    def waits(self) -> bool:
+        """Whether its last action is to wait, as it is where there are movers."""
+        return self.names[-1] == "wait"
+
+    def with_wait(self) -> "Motion":
+        """With one more action, which changes nothing, costs a straight step and never slips."""
+        return self._replace(
+            names=(*self.names, "wait"),
+            next_pose=np.column_stack([self.next_pose, np.arange(self.poses)]),
+            offset=np.pad(self.offset, ((0, 0), (0, 1), (0, 0))),
+            length=np.append(self.length, 1.0),
+            veers=np.vstack([self.veers, [self.actions] * 2]),
+        )
+
     def heading(self, pose: int) -> Cell:
         """One row of ``headings``."""
         down, right = self.headings[pose].tolist()
@@ -99,6 +114,8 @@ def _drive() -> Motion:
 
 MOTIONS: dict[int | str, Motion] = {8: _compass(8), 4: _compass(4), "drive": _drive()}
 """By the env's argument ``moves``."""
+WAITING = {moves: motion.with_wait() for moves, motion in MOTIONS.items()}
+"""The same among movers."""
 
 
 def _sixteen() -> Motion:
@@ -118,20 +135,21 @@ SIXTEEN = _sixteen()
 takes at most 3% longer in these, against 8% in eight, which matters when costs are learned."""
 
 
-def find_moves(actions: int, poses: int | None = None) -> int | str | None:
-    """The first key of ``MOTIONS`` with so many actions and, if that is given, poses."""
-    for moves, motion in MOTIONS.items():
+def find_moves(actions: int, poses: int | None = None) -> tuple[int | str, Motion] | None:
+    """The first key and motion with so many actions and, if that is given, poses."""
+    for moves, motion in (*MOTIONS.items(), *WAITING.items()):
         if motion.actions == actions and poses in (None, motion.poses):
-            return moves
+            return moves, motion
     return None
 
 
 def find_motion(actions: int, poses: int | None = None) -> Motion:
-    """The motion that ``find_moves`` names."""
-    if (moves := find_moves(actions, poses)) is None:
+    """The motion that ``find_moves`` gives."""
+    if (found := find_moves(actions, poses)) is None:
         raise ValueError(
             f"no known motion has {actions} actions{f' and {poses} poses' if poses else ''}; give "
             "Discrete(8) or Discrete(4), clockwise from north, or left, right and forward with "
-            "four headings; ModelBased learns what any other actions do"
+            "four headings, and among movers one more to wait; ModelBased learns what any other "
+            "actions do"
         )
-    return MOTIONS[moves]
+    return found[1]

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gridnav_env.dynamics.episodes import NOW
 from gridnav_env.dynamics.motion import State
+from gridnav_env.dynamics.movers import NO_MOVERS, mover_at
 from gridnav_env.dynamics.sight import look
-from gridnav_env.grid import AGENT, GOAL, WALLS
+from gridnav_env.grid import AGENT, GOAL, MOVER_PLANES, WALLS
 from gridnav_env.jit import argmax, copy, divide, fill, kernel, lean
 
 NO_FOG = np.zeros((0, 0), np.int8)
@@ -17,6 +19,7 @@ NO_FOG = np.zeros((0, 0), np.int8)
 def observe(
     planes: np.ndarray,
     seen: np.ndarray,
+    movers: np.ndarray,
     hide_goal: bool,
     state: np.ndarray,
     observation: np.ndarray,
@@ -26,15 +29,19 @@ def observe(
     Args:
         planes: The true map.
         seen: Which cells it has seen, (H, W) of 0 and 1; empty if there is no fog.
+        movers: (M, 3). There are none under fog.
         hide_goal: Whether the goal too must have been seen.
         state: The agent's (pose, row, col).
         observation: Where to write.
     """
     area, known = planes[0].size, seen.flat
-    first_pose = len(planes) + 1 + (seen.size > 0)
+    first_pose = len(planes) + 1 + MOVER_PLANES * (movers.size > 0) + (seen.size > 0)
     fill(observation, 0)
     copy(planes[:AGENT], observation)
     copy(planes[AGENT:], observation[AGENT + 1 :])
+    for index in range(len(movers)):
+        heading, row, col = mover_at(movers, index)
+        observation[np.uint32(len(planes) + 1 + heading), np.uint32(row), np.uint32(col)] = 1
     if seen.size:
         for plane in range(first_pose - 1):
             if plane != AGENT and (plane != GOAL or hide_goal):
@@ -53,20 +60,22 @@ def observe(
 def observe_some(
     maps: np.ndarray,
     seen: np.ndarray,
+    movers: np.ndarray,
     episodes: np.ndarray,
     hide_goal: bool,
     which: np.ndarray,
     observations: np.ndarray,
 ) -> None:
-    """``observe`` for some indices into a batch's maps, seen cells and episodes."""
+    """``observe`` for some indices into a batch's maps, seen cells, movers and episodes."""
     for slot, index in enumerate(which):
-        observe(maps[index], seen[index], hide_goal, episodes[index].state, observations[slot])
+        now, state = movers[index, NOW], episodes[index].state
+        observe(maps[index], seen[index], now, hide_goal, state, observations[slot])
 
 
 def observation_of(planes: np.ndarray, state: State, pose_planes: int) -> np.ndarray:
     """The observation of a map as it is known, and of a state."""
     observation = np.empty((len(planes) + 1 + pose_planes, *planes.shape[1:]), np.int8)
-    observe(planes, NO_FOG, False, np.array(state, np.int64), observation)
+    observe(planes, NO_FOG, NO_MOVERS, False, np.array(state, np.int64), observation)
     return observation
 
 
@@ -81,7 +90,7 @@ def known_along(
     observations = np.empty((1, len(planes) + 2, *seen.shape), np.int8)
     for row, col in cells.tolist():
         look(planes[WALLS], seen, row, col, view_radius)
-        observe(planes, seen, hide_goal, np.array([0, row, col]), observations[0])
+        observe(planes, seen, NO_MOVERS, hide_goal, np.array([0, row, col]), observations[0])
         yield take_apart(observations, 0)[0][0]
 
 

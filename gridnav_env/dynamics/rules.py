@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gridnav_env.checks import MAX_TERRAINS
-from gridnav_env.dynamics.motion import MOTIONS, State
+from gridnav_env.dynamics.motion import WAITING, State
 from gridnav_env.grid import GOAL, TERRAIN, WALLS, Cell
 from gridnav_env.jit import inline, kernel, lean
 from gridnav_env.randomness import Record
@@ -15,8 +15,8 @@ CRASH_REWARD = -1.0
 """What a collision pays by default, if it ends the episode."""
 
 _TABLE = (
-    max(motion.poses for motion in MOTIONS.values()),
-    max(motion.actions for motion in MOTIONS.values()),
+    max(motion.poses for motion in WAITING.values()),
+    max(motion.actions for motion in WAITING.values()),
 )
 RULES = np.dtype(
     [
@@ -37,7 +37,11 @@ RULES = np.dtype(
         ("step_cost", np.float64),
         ("goal_reward", np.float64),
         ("collision_reward", np.float64),
+        ("hazard_reward", np.float64),
         ("terrain", np.float64, MAX_TERRAINS),
+        ("pits", np.int64),  # A bit for each kind of terrain.
+        ("movers", np.int64),
+        ("wander", np.float64),
         ("view_radius", np.int64),  # 0 for no fog.
         ("hide_goal", np.bool_),
         ("max_steps", np.int64),  # 0 leaves it to the task.
@@ -75,21 +79,45 @@ def ground(planes: np.ndarray, rules: Record, row: int, col: int) -> float:
 
 
 @lean
+def is_pit(planes: np.ndarray, rules: Record, row: int, col: int) -> bool:
+    """Whether entering a cell ends the episode."""
+    for kind in range(len(planes) - TERRAIN if rules.pits else 0):
+        if rules.pits >> kind & 1 and planes[TERRAIN + kind, row, col]:
+            return True
+    return False
+
+
+@inline
+def arrive(walls: np.ndarray, rules: Record, state: State, move: int) -> tuple[State, bool]:
+    """Where the move that is really made, after any slip, ends; and whether it was blocked."""
+    target = aim(rules, state, move)
+    bumped = blocked(walls, rules, state[1:], target[1:])
+    return state if bumped else target, bumped
+
+
+@inline
+def judge(
+    planes: np.ndarray, rules: Record, after: State, move: int, bumped: bool, met_mover: bool
+) -> tuple[float, bool, bool]:
+    """A move's unshaped reward, whether it was a collision, and whether the episode ends."""
+    _, row, col = after
+    cost = rules.step_cost * rules.length[move] * (1 if bumped else ground(planes, rules, row, col))
+    if met_mover or is_pit(planes, rules, row, col):
+        return rules.hazard_reward - cost, True, True
+    if bumped:
+        return rules.collision_reward - cost, True, rules.crash_ends
+    arrived = planes[GOAL, row, col] != 0
+    return rules.goal_reward * arrived - cost, False, arrived
+
+
+@lean
 def outcome(
     planes: np.ndarray, rules: Record, state: State, move: int
 ) -> tuple[State, float, bool, bool]:
-    """The result, on a map, of the move that is really made, after any slip.
-
-    Returns:
-        The new state, the unshaped reward, whether it collided, and whether the episode ends.
-    """
-    target, cost = aim(rules, state, move), rules.step_cost * rules.length[move]
-    _, row, col = target
-    if blocked(planes[WALLS], rules, state[1:], (row, col)):
-        return state, rules.collision_reward - cost, True, rules.crash_ends
-    arrived = planes[GOAL, row, col] != 0
-    reward = rules.goal_reward * arrived - cost * ground(planes, rules, row, col)
-    return target, reward, False, arrived
+    """On a map with no movers: the new state, and what ``judge`` says."""
+    after, bumped = arrive(planes[WALLS], rules, state, move)
+    reward, collided, ends = judge(planes, rules, after, move, bumped, False)
+    return after, reward, collided, ends
 
 
 @lean
@@ -131,9 +159,10 @@ def route_return(rules: Record, lengths: np.ndarray, gamma: float = 1.0) -> np.n
 def quitting_return(rules: Record, time_limits: np.ndarray) -> np.ndarray:
     """A bound on the return of episodes on plain ground that never reach the goal."""
     bump, step = rules["collision_reward"], rules["step_cost"]
-    if rules["crash_ends"]:
-        return np.maximum(-step * time_limits, bump - step)
-    return (max(bump, 0) - step) * time_limits
+    idling = (0 if rules["crash_ends"] else max(bump, 0)) - step
+    endings = [bump] if rules["crash_ends"] else []
+    endings += [rules["hazard_reward"]] if rules["pits"] or rules["movers"] else []
+    return np.maximum(idling * time_limits, max(endings, default=-np.inf) - step)
 
 
 @kernel
@@ -149,15 +178,16 @@ def open_moves(maps: np.ndarray, rules: Record, states: np.ndarray) -> np.ndarra
 
 @kernel
 def open_moves_everywhere(maps: np.ndarray, rules: Record) -> np.ndarray:
-    """The same in every state. Shape (B, H, W, O, A)."""
+    """Which actions aim at neither an obstacle nor a pit, in every state. Shape (B, H, W, O, A)."""
     count, _, rows, cols = maps.shape
     masks = np.empty((count, rows, cols, rules.poses, rules.actions), np.bool_)
     for index, row, col, pose in np.ndindex(count, rows, cols, rules.poses):
         for action in range(rules.actions):
-            target = aim(rules, (pose, row, col), action)[1:]
-            masks[index, row, col, pose, action] = not blocked(
-                maps[index, WALLS], rules, (row, col), target
+            (_, to_row, to_col), bumped = arrive(
+                maps[index, WALLS], rules, (pose, row, col), action
             )
+            falls = is_pit(maps[index], rules, to_row, to_col)
+            masks[index, row, col, pose, action] = not (bumped or falls)
     return masks
 
 

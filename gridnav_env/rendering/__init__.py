@@ -6,7 +6,7 @@ import gymnasium as gym
 
 from gridnav_env import checks
 from gridnav_env.rendering.text import draw_text
-from gridnav_env.simulator import Scene
+from gridnav_env.scene import Scene
 
 if TYPE_CHECKING:
     from gridnav_env.rendering.window import Window

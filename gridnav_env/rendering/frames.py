@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gridnav_env.dynamics.movers import HEADINGS
 from gridnav_env.grid import GOAL, TERRAIN, WALLS, Cell, locate
 from gridnav_env.rendering.palette import (
     AGENT_MARK,
@@ -18,10 +19,11 @@ from gridnav_env.rendering.palette import (
     GOAL_MARK,
     GROUNDS,
     INK,
+    MOVER_MARK,
     PAPER,
     ROUTE,
 )
-from gridnav_env.simulator import Scene
+from gridnav_env.scene import Scene
 
 with contextlib.redirect_stdout(None):  # Its greeting would land among results.
     import pygame
@@ -71,7 +73,7 @@ def draw_scene(
 ) -> np.ndarray:
     """The route so far, the start (a square), the goal (a star) and the agent (a disc).
 
-    An agent with a heading is an arrowhead.
+    An agent with a heading is an arrowhead. A mover is a block with a point, and a pit a dark ring.
 
     A ``backdrop`` from ``paint``, such as a value map, replaces the ground. ``annotate`` may draw
     over the route.
@@ -79,6 +81,8 @@ def draw_scene(
     frame = paint(ground_colours(scene.planes, scene.seen)) if backdrop is None else backdrop.copy()
     surface, size = surface_of(frame), cell_pixels(scene.planes.shape)
     mark = max(size, max(frame.shape) / 40)
+    for row, col in () if scene.pits is None else np.argwhere(scene.pits).tolist():
+        surface.blit(_sprite("pit", size, (0, 0)), (col * size, row * size))
     points = [((col + 0.5) * size, (row + 0.5) * size) for row, col in scene.route]
     if len(points) > 1:
         if backdrop is not None:
@@ -87,6 +91,9 @@ def draw_scene(
         pygame.draw.lines(surface, colour, False, points, round(mark / 6))
     if annotate is not None:
         annotate(frame)
+    for heading, row, col in scene.movers.tolist():
+        sprite = _sprite("mover", size, tuple(HEADINGS[heading].tolist()))
+        surface.blit(sprite, (col * size, row * size))
     row, col = locate(scene.planes[GOAL]).tolist()
     marks: tuple = ("start", points[0]), ("goal", ((col + 0.5) * size, (row + 0.5) * size))
     marks = marks if scene.planes[GOAL, row, col] else marks[:1]  # A goal may be hidden.
@@ -108,6 +115,14 @@ def _sprite(name: str, size: int, heading: Cell) -> pygame.Surface:
             spokes = [(inner if at % 2 else outer, at * math.pi / 5) for at in range(10)]
             star = [(100 + r * math.sin(turn), 106 - r * math.cos(turn)) for r, turn in spokes]
             pygame.draw.polygon(large, colour, star)
+    elif name == "pit":
+        pygame.draw.circle(large, FOG, (100, 100), 92)
+        pygame.draw.circle(large, INK, (100, 100), 70)
+    elif name == "mover":
+        ahead, centre = pygame.Vector2(heading[::-1]), pygame.Vector2(100, 100)
+        for colour, reach in ((INK, 96), (MOVER_MARK, 78)):
+            corners = [ahead.rotate(turn) * reach for turn in (0, 75, 138, -138, -75)]
+            pygame.draw.polygon(large, colour, [centre + one for one in corners])
     elif name == "agent" and any(heading):
         ahead, centre = pygame.Vector2(heading[::-1]), pygame.Vector2(100, 100)
         for colour, tip, tail in ((PAPER, 100, 96), (AGENT_MARK, 76, 72)):

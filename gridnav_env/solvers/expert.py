@@ -1,4 +1,4 @@
-"""The exact shortest-path expert. As a teacher it is blind to slip and terrain."""
+"""The exact shortest-path expert. It shuns pits, and is blind to slip and to what terrain costs."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from gridnav_env.dynamics.episodes import as_cell, as_state
 from gridnav_env.dynamics.motion import State
-from gridnav_env.dynamics.rules import aim, blocked, ground
+from gridnav_env.dynamics.rules import aim, blocked, ground, is_pit
 from gridnav_env.grid import GOAL, WALLS, Cell
 from gridnav_env.jit import divide, helper, inline, kernel
 from gridnav_env.randomness import Record
@@ -20,7 +20,7 @@ class Solution(NamedTuple):
     """Shortest paths to the goal from every state.
 
     Attributes:
-        distance: The path's length, inf on walls and where none exists. Shape (..., H, W), float64.
+        distance: The path's length; inf on walls and pits, and where there is none. (..., H, W).
         optimal: Whether an action begins a shortest path. Shape (..., H, W, A), bool.
     """
 
@@ -75,7 +75,10 @@ def _distances(
             step = rules.offset[before, action]
             origin = row - step[0], col - step[1]
             # What blocks a move blocks its reverse.
-            if not blocked(walls, rules, (row, col), origin):
+            if not (
+                blocked(walls, rules, (row, col), origin)
+                or is_pit(planes, rules, origin[0], origin[1])
+            ):
                 source = (before * rows + origin[0]) * cols + origin[1]
                 length = flat[index] + weight * rules.length[action]
                 if length < flat[source] - TIE / 16 and length <= limit:

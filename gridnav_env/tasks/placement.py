@@ -3,7 +3,7 @@
 import numpy as np
 
 from gridnav_env.dynamics.episodes import as_cell, begin
-from gridnav_env.dynamics.rules import blocked, dearest_route
+from gridnav_env.dynamics.rules import blocked, dearest_route, is_pit
 from gridnav_env.grid import GOAL, OFFSETS, TERRAIN, WALLS, Cell
 from gridnav_env.jit import divide, fill, helper, inline
 from gridnav_env.randomness import Record, below
@@ -30,21 +30,20 @@ def place(
     rules: Record,
     goals: np.ndarray,
     start: Cell,
-    max_distance: float,
-    connected: bool,
+    limits: tuple[float, bool],
     workspace: Workspace,
 ) -> bool:
     """Begins an episode on a map, or returns False if this try found no task.
 
     The goal is uniform over the free cells in ``goals``. The start, unless it is given, is
-    uniform over the cells that qualify for that goal. Its pose is uniform too. If the floor is
-    known to be ``connected``, no route need be sought.
+    uniform over the cells that qualify for that goal. Its pose is uniform too. ``limits`` are
+    the longest distance, and whether the floor is known to be connected, which saves a search.
     """
-    walls = planes[WALLS]
+    walls, (max_distance, connected) = planes[WALLS], limits
     rows, cols = walls.shape
     for _ in range(_TRIES):
         goal = divide(goals[below(episode, len(goals))], cols)
-        if not walls[goal]:
+        if not (walls[goal] or is_pit(planes, rules, goal[0], goal[1])):
             break
     else:
         return False

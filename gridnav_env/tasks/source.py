@@ -7,15 +7,20 @@ from typing import Any
 import numpy as np
 
 from gridnav_env.dynamics.episodes import EPISODE
-from gridnav_env.grid import GOAL, TERRAIN, WALLS
+from gridnav_env.grid import GOAL, PIT, TERRAIN, WALLS
 from gridnav_env.jit import Kernel, copy, fill, helper, inline, kernel
-from gridnav_env.layouts import LAYOUTS, draw_terrain
+from gridnav_env.layouts import LAYOUTS
 from gridnav_env.randomness import INCREMENT, RNG, Record, below, mix, scramble
 from gridnav_env.settings import Settings
 from gridnav_env.solvers.expert import TIE, distances
 from gridnav_env.tasks.collections import members
+from gridnav_env.tasks.movers import release
 from gridnav_env.tasks.placement import joined, new_workspace, place
 from gridnav_env.tasks.splits import SPLITS, fingerprint, share_of
+from gridnav_env.terrain import draw_terrain
+
+Batch = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Maps, their movers (B, 2, M, 3), and their episodes."""
 
 _ORDER = np.dtype(
     [
@@ -36,6 +41,19 @@ _ORDER = np.dtype(
 _ALL_LOTS = 0, 100
 _TRIES_A_MAP = 64
 """On one of a pool. A small map among large ones needs many, and must not come up less often."""
+_TRIES_WITH_MOVERS = 5000
+"""Fewer, since one that fails costs a search through time."""
+
+
+def new_batch(blank: np.ndarray, count: int, movers: int = 0) -> Batch:
+    """Room for so many tasks, with seeds from 0 on."""
+    episodes = np.zeros(count, EPISODE)
+    episodes["seed"] = np.arange(count)
+    return (
+        np.repeat(blank[None], count, axis=0),
+        np.zeros((count, 2, movers, 3), np.int16),
+        episodes,
+    )
 
 
 def _order(**fields: Any) -> np.ndarray:
@@ -66,7 +84,7 @@ class TaskSource:
         elif settings.zones is not None:
             self.blank[TERRAIN:] = settings.zones
         elif settings.terrain and settings.has_one_map:  # A fixed map keeps its ground too.
-            draw_terrain(self.blank, np.zeros(1, RNG)[0])
+            _draw_fixed_terrain(self.blank[None], settings)
         self.pool = _pool(settings)
         has_fixed_end = bool(settings.start or settings.goal)  # Clearing one can leave an island.
         self._order = _order(
@@ -77,11 +95,13 @@ class TaskSource:
             start=settings.start or -1,
             goal=settings.goal or -1,
             max_distance=settings.max_distance or np.inf,
-            attempts=settings.how_many(2**25, 50_000, least=250),
+            attempts=settings.how_many(
+                2**25, _TRIES_WITH_MOVERS if settings.movers else 50_000, least=250
+            ),
             first_level=-1,
         )
-        if settings.one_task and settings.motion.poses == 1:
-            self._order["attempts"] = 1  # Nothing is left to chance.
+        if settings.one_episode:
+            self._order["attempts"] = 1
         self.goals = self._possible_goals(floor)
 
     def _possible_goals(self, floor: np.ndarray | None) -> np.ndarray:
@@ -94,6 +114,7 @@ class TaskSource:
                 raise self._no_task()
             return np.array([np.ravel_multi_index(settings.goal, settings.size)])
         floor = _passable(self.blank[WALLS], settings.rules) if floor is None else floor
+        floor = floor & ~settings.pits_on(self.blank)
         goals = np.flatnonzero(floor)
         if not self.split_by_walls:
             goals = share_of(goals, settings.split)
@@ -109,10 +130,10 @@ class TaskSource:
         """Takes the pool's maps in order, from one of them on."""
         self._order["first_level"] = first
 
-    def draw(self, maps: np.ndarray, episodes: np.ndarray, which: np.ndarray) -> None:
+    def draw(self, batch: Batch, which: np.ndarray) -> None:
         """Begins the next task, in place, for each episode that ``which`` (B,) marks."""
         arguments = self._rules, self._order, self.goals, self.pool, which
-        if not _drawer(self._layout)(maps, episodes, *arguments):
+        if not _drawer(self._layout, self.settings.movers > 0)(*batch, *arguments):
             raise self._no_task()
 
     def _no_task(self) -> ValueError:
@@ -121,6 +142,13 @@ class TaskSource:
         causes = [f"{name}={getattr(settings, name)}" for name in names if getattr(settings, name)]
         if settings.goal is None:
             causes.append(f"split={settings.split!r}")
+        if settings.movers:
+            return ValueError(
+                f"this {settings.size[0]}x{settings.size[1]} map has no room for "
+                f"movers={settings.movers} with {', '.join(causes)}: each needs a free cell of its "
+                "own, more than two from the start, and a route to the goal must remain; use fewer "
+                "movers, or a larger map"
+            )
         return ValueError(
             f"no task exists on this {settings.size[0]}x{settings.size[1]} map with "
             f"{', '.join(causes)}: no route joins a start to a goal; loosen one of these, "
@@ -133,16 +161,23 @@ def _pool(settings: Settings) -> np.ndarray:
     if settings.has_collection:
         walls = members(settings.map, settings.split)[:levels]
         pool = np.zeros((len(walls), *settings.map_shape), np.int8)
-        pool[:, WALLS], rng = walls, np.zeros(1, RNG)[0]
-        for planes in pool if settings.terrain else ():
-            draw_terrain(planes, rng)
+        pool[:, WALLS] = walls
+        if settings.terrain:
+            _draw_fixed_terrain(pool, settings)
         return pool
     if levels is None:
         return np.zeros((0, *settings.map_shape), np.int8)
     # Only what describes a map counts, so that the levels are the same under any rules.
     names = "size", "layout", "density", "start", "goal"
     described = {name: getattr(settings, name) for name in names}
-    return _levels(json.dumps(described | {"terrain": [1] * len(settings.terrain)}), levels)
+    described["terrain"] = [PIT if kind == PIT else 1 for kind in settings.terrain]
+    return _levels(json.dumps(described), levels)
+
+
+def _draw_fixed_terrain(maps: np.ndarray, settings: Settings) -> None:
+    rng, ends = np.zeros(1, RNG)[0], [settings.start or (-1, -1), settings.goal or (-1, -1)]
+    for planes in maps:
+        draw_terrain(planes, rng, settings.rules["pits"], *np.array(ends))
 
 
 @functools.lru_cache(4)
@@ -152,9 +187,9 @@ def _levels(described: str, count: int) -> np.ndarray:
     source, batch = TaskSource(settings), settings.how_many(2**18, 1024)
     found: dict[bytes, np.ndarray] = {}
     for first in range(0, 8 * count + 4 * batch, batch):
-        maps, episodes = np.repeat(source.blank[None], batch, axis=0), np.zeros(batch, EPISODE)
+        maps, _, episodes = tasks = new_batch(source.blank, batch)
         episodes["seed"] = scramble(np.arange(first, first + batch, dtype=np.uint64) + INCREMENT)
-        source.draw(maps, episodes, np.ones(batch, bool))
+        source.draw(tasks, np.ones(batch, bool))
         maps[:, GOAL] = 0
         for planes in maps:
             found.setdefault(planes[WALLS].tobytes(), planes)
@@ -170,14 +205,13 @@ def _sample_layout(
     """Draws sample maps: are there enough to split by walls, and which cells can be goals?"""
     room = Settings(size=size)
     interior, count = ~room.floor_plan, room.how_many(2**17, 512, least=4)
-    maps, episodes = np.zeros((count, *room.map_shape), np.int8), np.zeros(count, EPISODE)
-    episodes["seed"] = np.arange(count)
+    maps, *_ = batch = new_batch(np.zeros(room.map_shape, np.int8), count)
     anywhere = {"lots": _ALL_LOTS, "start": -1, "goal": -1, "max_distance": np.inf}
     order = _order(
         generate=True, density=density, connected=False, attempts=1, first_level=-1, **anywhere
     )
     goals, everyone = np.flatnonzero(interior), np.ones(count, bool)
-    _drawer(layout)(maps, episodes, np.array([room.rules]), order, goals, maps[:0], everyone)
+    _drawer(layout, False)(*batch, np.array([room.rules]), order, goals, maps[:0], everyone)
     prints = [fingerprint(walls) for walls in maps[:, WALLS]]
     reached = all(any(low <= one % 100 < high for one in prints) for low, high in SPLITS.values())
     if reached or len(set(prints)) >= max(4, count // 4):
@@ -186,12 +220,13 @@ def _sample_layout(
 
 
 @functools.cache
-def _drawer(layout: Kernel) -> Kernel:
-    """The drawing kernel, compiled around one layout."""
+def _drawer(layout: Kernel, has_movers: bool) -> Kernel:
+    """The drawing kernel, compiled around one layout, and with the movers' part only if needed."""
     helper(layout)
 
     def draw(
         maps: np.ndarray,
+        movers: np.ndarray,
         episodes: np.ndarray,
         boxed_rules: np.ndarray,
         boxed_order: np.ndarray,
@@ -201,6 +236,7 @@ def _drawer(layout: Kernel) -> Kernel:
     ) -> bool:
         rules, order = boxed_rules[0], boxed_order[0]
         complete, workspace = True, new_workspace(maps.shape[2], maps.shape[3])
+        marks = np.empty((rules.poses * has_movers, maps.shape[2], maps.shape[3]), np.int16)
         for index in range(len(episodes)):
             if not which[index]:
                 continue
@@ -221,25 +257,20 @@ def _drawer(layout: Kernel) -> Kernel:
                     if not _admit(walls, order):
                         continue
                     if len(task) > TERRAIN:
-                        draw_terrain(task, episode)
-                if place(
-                    task,
-                    episode,
-                    rules,
-                    goals,
-                    start,
-                    order.max_distance,
-                    order.connected,
-                    workspace,
-                ):
-                    break
+                        draw_terrain(task, episode, rules.pits, order.start, order.goal)
+                limits = order.max_distance, order.connected
+                if not place(task, episode, rules, goals, start, limits, workspace):
+                    continue
+                if has_movers and not release(task, movers[index], episode, rules, marks):
+                    continue
+                break
             else:
                 complete = False
                 if order.attempts > 1:
                     break
         return complete
 
-    draw.__qualname__ = f"draw_{layout.__name__}"  # So that each has its own files in the cache.
+    draw.__qualname__ = f"draw_{layout.__name__}_{has_movers:d}"  # For its own files in the cache.
     return kernel(draw, calls=[layout])
 
 

@@ -24,12 +24,12 @@ KEYS = {
     "W": ("left", "a", "[4]"),
     "NW": ("q", "[7]"),
 }
-KEYS |= {"left": KEYS["W"], "right": KEYS["E"], "forward": KEYS["N"]}
+KEYS |= {"left": KEYS["W"], "right": KEYS["E"], "forward": KEYS["N"], "wait": ("space", "[5]")}
 _RATE, _PAUSE = 60, 30
 """Frames a second while it waits for a key, and the frames that an ending stays in view."""
 INSTRUCTIONS = (
-    "Arrows, WASD or the number pad move, or turn and drive; Q E Z C go diagonally; N skips; "
-    "Esc quits."
+    "Arrows, WASD or the number pad move, or turn and drive; Q E Z C go diagonally; space waits "
+    "for movers; N skips; Esc quits."
 )
 
 
@@ -55,9 +55,9 @@ def steer(settings: Settings, seed: int | None) -> Iterator[tuple[Episode, bool,
             simulator.reset()
             episode, person = simulator.episodes[0], partial(_await_key, window, simulator)
             moves = itertools.takewhile(lambda move: move[1] is not None, play(simulator, person))
-            steps = np.array([(*episode["state"], action) for _, action in moves])
+            steps = [(episode["state"].copy(), act, simulator.movers[0].copy()) for _, act in moves]
             if episode["done"]:
-                played = Episode(simulator.maps[0].copy(), steps[:, :3], steps[:, 3])
+                played = Episode(simulator.maps[0].copy(), *map(np.array, zip(*steps, strict=True)))
                 yield played, bool(episode["success"]), episode["total"]
                 for _ in range(_PAUSE):
                     _show(window, simulator)

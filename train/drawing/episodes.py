@@ -10,11 +10,13 @@ import numpy as np
 from agents import Agent
 from agents.evaluation.rollouts import play_out
 from agents.storage.agent_files import as_agent
+from gridnav_env.dynamics.movers import with_movers
 from gridnav_env.dynamics.observations import known_along
 from gridnav_env.grid import COMPASS
 from gridnav_env.rendering import FRAMES_PER_SECOND
 from gridnav_env.rendering.frames import draw_scene
-from gridnav_env.simulator import Scene, Simulator
+from gridnav_env.scene import Scene
+from gridnav_env.simulator import Simulator
 from train.drawing.beliefs import draw_beliefs
 from train.drawing.boards import frames_in
 from train.drawing.panels import Insights, Panel, side_by_side
@@ -83,12 +85,11 @@ def _in_gridnav(agent: Agent, seed: int, last_only: bool, changes: dict) -> Iter
     moments = known_along(
         simulator.maps[0], played.trail[:, 1:], settings.view_radius, settings.hide_goal
     )
-    for length, known in enumerate(moments, start=1):
+    for length, known in enumerate(map(with_movers, moments, played.movers), start=1):
         if length == len(route) or (most > 1 and (length - 1) % stride == 0):
             insights = (
                 Insights(agent, known) if insights is None or not settings.is_static else insights
             )
-            heading = settings.motion.heading(played.trail[length - 1, 0])
             ended = crashed and length == len(route)
-            scene = Scene.of(known, settings.has_fog, route[:length], ended, heading)
+            scene = Scene.of(known, settings, route[:length], ended, played.trail[length - 1, 0])
             yield side_by_side([Panel("Route", draw_scene(scene)), *insights.panels(scene), *extra])

@@ -10,13 +10,15 @@ from agents import Agent
 from gridnav_env.dynamics.observations import observation_of
 from gridnav_env.grid import GOAL, WALLS
 from gridnav_env.rendering.frames import cell_pixels, draw_scene, paint, pygame, surface_of
-from gridnav_env.rendering.palette import INK, PAPER
-from gridnav_env.simulator import Scene
+from gridnav_env.rendering.palette import FLOOR, INK, MOVER_MARK, PAPER
+from gridnav_env.scene import Scene
 
 _MARGIN, _TITLE, _FOOT, _BAR = 16, 40, 40, 10
 _ARROW_PIXELS, _NUMBER_PIXELS = 14, 40
 """The least side of a cell that can hold each."""
 _HEAT_LEVELS = 2**14
+_SHOWN_STEPS = 4
+"""Of a forecast. More would cover the floor."""
 
 
 class Heat(NamedTuple):
@@ -88,16 +90,18 @@ class Insights:
     def __init__(self, agent: Agent, known: np.ndarray) -> None:
         self._reward: list[Panel] = []
         self._value: Heat | None = None
+        self._forecast: np.ndarray | None = None
         motion, free = agent.settings.motion, known[WALLS] == 0
         # The plan is the same wherever the agent stands.
-        insight = agent.inspect(observation_of(known, (0, 0, 0), motion.pose_planes))
-        if insight is None:
+        observation = observation_of(known, (0, 0, 0), motion.pose_planes)
+        if (insight := agent.inspect(observation)) is None:
             return
-        by_pose, onward = insight.value.reshape(-1, *free.shape), free & (known[GOAL] == 0)
+        floor = free & ~agent.settings.pits_on(known)
+        by_pose, onward = insight.value.reshape(-1, *free.shape), floor & (known[GOAL] == 0)
         value = by_pose.max(axis=0)
         # No move is made from the goal, so its own value is never learned.
-        value = np.where(known[GOAL], value[free].max(), value)
-        self._value = heat(value, free, "viridis", by_rank=1)
+        value = np.where(known[GOAL], value[floor].max(), value)
+        self._value = heat(value, floor, "viridis", by_rank=1)
         self._backdrop, steps = paint(self._value.colours), None
         if cell_pixels(free.shape) >= _ARROW_PIXELS:
             turns = motion.poses > 1
@@ -110,7 +114,9 @@ class Insights:
         self._title = "Value"
         if self._marks.has_arrows:
             self._title += " and best heading" if motion.poses > 1 else " and best move"
-        if insight.reward is not None:
+        if (forecast := agent.forecast(observation)) is not None:
+            self._forecast = paint(_forecast_colours(forecast, free))
+        elif insight.reward is not None:
             reward = heat(insight.reward, np.ones_like(free), "cividis", by_rank=0.3)
             self._reward = [Panel("Learned reward", paint(reward.colours), reward)]
 
@@ -119,7 +125,20 @@ class Insights:
         if self._value is None:
             return []
         picture = draw_scene(scene, self._backdrop, self._marks.draw)
-        return [*self._reward, Panel(self._title, picture, self._value)]
+        first = self._reward
+        if self._forecast is not None:
+            ahead = draw_scene(scene._replace(route=scene.route[-1:]), self._forecast)
+            first = [Panel(f"Its forecast of the next {_SHOWN_STEPS} steps", ahead)]
+        return [*first, Panel(self._title, picture, self._value)]
+
+
+def _forecast_colours(forecast: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Stronger where a mover is expected sooner and more surely."""
+    fading = np.linspace(0.7, 0, _SHOWN_STEPS, endpoint=False)[:, None, None]
+    share = (forecast[:_SHOWN_STEPS].sum(axis=1).clip(0, 1) * fading).max(axis=0)[..., None]
+    return np.where(free[..., None], FLOOR + share * np.subtract(MOVER_MARK, FLOOR), INK).astype(
+        np.uint8
+    )
 
 
 def side_by_side(panels: list[Panel]) -> np.ndarray:
