@@ -42,6 +42,7 @@ agents: $(INSTALLED)
 	ship() { name=$$1; shift; $(BIN)/gridnav train --algo none --out $$out/$$name "$$@"; \
 	  cp $$out/$$name/agent.safetensors agents/pretrained/$$name.safetensors; }; \
 	ship vin; \
+	ship vin-movers --movers 20; \
 	ship converged --planner converged; \
 	ship converged-4 --planner converged --moves 4; \
 	ship converged-drive --planner converged --moves drive; \

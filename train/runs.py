@@ -214,7 +214,7 @@ class Run:
 
     def _review(self, losses: list[float] | None) -> None:
         self._require_finite()
-        notes, is_quick = self.notes, self.settings.is_static and not self.config.env_id
+        notes, is_quick = self.notes, not (self.settings.has_fog or self.config.env_id)
         _, scores = self._score(self.agent, "validation", 300 if is_quick else 50)
         row = {name: notes[name] for name in ("phase", "step")} | {"seconds": self._seconds()}
         for name in ("success", "shortest", "expected_return", "teacher_return", "optimal_return"):

@@ -73,7 +73,7 @@ def draw_scene(
 ) -> np.ndarray:
     """The route so far, the start (a square), the goal (a star) and the agent (a disc).
 
-    An agent with a heading is an arrowhead. A mover is a block with a point, and a pit a dark ring.
+    An agent with a heading is an arrowhead. A mover is a triangle, and a pit a dark ring.
 
     A ``backdrop`` from ``paint``, such as a value map, replaces the ground. ``annotate`` may draw
     over the route.
@@ -120,8 +120,8 @@ def _sprite(name: str, size: int, heading: Cell) -> pygame.Surface:
         pygame.draw.circle(large, INK, (100, 100), 70)
     elif name == "mover":
         ahead, centre = pygame.Vector2(heading[::-1]), pygame.Vector2(100, 100)
-        for colour, reach in ((INK, 96), (MOVER_MARK, 78)):
-            corners = [ahead.rotate(turn) * reach for turn in (0, 75, 138, -138, -75)]
+        for colour, tip, tail in ((INK, 100, 104), (MOVER_MARK, 74, 82)):
+            corners = ahead * tip, ahead.rotate(136) * tail, ahead.rotate(-136) * tail
             pygame.draw.polygon(large, colour, [centre + one for one in corners])
     elif name == "agent" and any(heading):
         ahead, centre = pygame.Vector2(heading[::-1]), pygame.Vector2(100, 100)

@@ -39,13 +39,12 @@ _DEAREST = 1e4
 
 def solve_among(maps: np.ndarray, movers: np.ndarray, rules: Record) -> Solution:
     """``expert.solve`` among movers (B, M, 3). With ``wander`` a distance includes priced risks."""
-    distance = np.empty((len(maps), rules["poses"], *maps.shape[2:]))
-    optimal = np.empty((*distance.shape, rules["actions"]), bool)
-    for index, (planes, own) in enumerate(zip(maps, movers, strict=True)):
-        distance[index], optimal[index], _ = plan(
-            planes, own, rules, rules["wander"], _EVERYWHERE, np.inf
-        )
-    return Solution(distance, optimal)
+    plans = [
+        plan(planes, own, rules, rules["wander"], _EVERYWHERE, np.inf)[:2]
+        for planes, own in zip(maps, movers, strict=True)
+    ]
+    distance, costs = map(np.array, zip(*plans, strict=True))
+    return Solution(distance, costs < np.where(distance < np.inf, distance + TIE, 0)[..., None])
 
 
 def first_moves(
@@ -54,7 +53,7 @@ def first_moves(
     """The expert's action (B,) in one state (B, 3) of each map. Of equals it takes the first."""
     return np.array(
         [
-            plan(planes, own, rules, rules["wander"], state, np.inf)[1][state].argmax()
+            plan(planes, own, rules, rules["wander"], state, np.inf)[1][state].round(6).argmin()
             for planes, own, state in zip(maps, movers, map(tuple, states.tolist()), strict=True)
         ]
     )
@@ -82,7 +81,7 @@ def plan(
     start: State,
     longest: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """D₀, the optimal actions and the route's steps; at a start, or ``_EVERYWHERE``.
+    """D₀, what each action costs in all, and the route's steps; at a start, or ``_EVERYWHERE``.
 
     The horizon grows until D₀ is exact, or until no route can be within ``longest``.
     """
@@ -94,11 +93,11 @@ def plan(
         horizon = _WANDER_HORIZON if wander else min(int(least) + slack, most)
         forecast = _forecast(planes[WALLS], movers, wander, horizon)
         graph = _graph(planes[WALLS], rules, still, start, np.inf if wander else horizon)
-        distance, optimal, steps = _sweep(graph, rules, price, forecast, still)
+        distance, costs, steps = _sweep(graph, rules, price, forecast, still)
         if wander or _furthest(distance, start) <= horizon:
-            return distance, optimal, steps
+            return distance, costs, steps
         if horizon == most:
-            return np.where(distance <= most, distance, np.inf), optimal, steps
+            return np.where(distance <= most, distance, np.inf), costs, steps
         slack *= 3
 
 
@@ -170,16 +169,15 @@ def _sweep(
     (mover_steps, bounds), size = forecast, still.size
     distance, steps = np.full((2, size + 1), np.inf), np.zeros((2, size + 1), np.int64)
     distance[:, :size] = still.ravel()
-    risks, optimal = np.zeros(graph.targets.shape), np.zeros(graph.targets.shape, np.bool_)
-    costs = np.empty(rules.actions)
+    risks, costs = np.zeros(graph.targets.shape), np.full(graph.targets.shape, np.inf)
     for time in range(len(bounds) - 2, -1, -1):
         for index in range(bounds[time], bounds[time + 1]):
             _add_risks(graph, rules, still.shape, time, mover_steps[index], risks)
-        _back_up(graph, rules, price, time, (distance, steps, risks, costs, optimal))
+        _back_up(graph, rules, price, time, (distance, steps, risks, costs))
     shape = still.shape
     return (
         distance[0, :size].reshape(shape),
-        optimal.reshape(*shape, -1),
+        costs.reshape(*shape, -1),
         steps[0, :size].reshape(shape),
     )
 
@@ -222,7 +220,7 @@ def _back_up(
     graph: _Graph, rules: Record, price: float, time: int, work: tuple[np.ndarray, ...]
 ) -> None:
     """One step back. Distances and steps (2, S + 1) have a row for even times, and one for odd."""
-    (distance, steps, risks, costs, optimal), now, later = work, time & 1, ~time & 1
+    (distance, steps, risks, costs), now, later = work, time & 1, ~time & 1
     for state in graph.states:
         if _is_live(graph, state, time):
             least, after = np.inf, graph.targets[state, 0]
@@ -230,8 +228,6 @@ def _back_up(
                 target, risk = graph.targets[state, action], min(1.0, risks[state, action])
                 cost = rules.length[action] + distance[later, target]
                 cost += price * risk ** (time + 1) if risk else 0.0
-                costs[action] = cost
+                costs[state, action], risks[state, action] = cost, 0
                 least, after = (cost, target) if cost < least - TIE else (least, after)
             distance[now, state], steps[now, state] = least, steps[later, after] + 1
-            for action in range(rules.actions):
-                optimal[state, action], risks[state, action] = costs[action] < least + TIE, 0

@@ -81,12 +81,14 @@ def test_the_model_says_what_moves_and_keeps_that_in_its_file(model, tmp_path):
 
 
 def test_the_model_learns_the_chances_of_wander():
-    env = GridNavVecEnv(16, size=12, movers=12, wander=0.3, moves=4, on_collision="stay")
+    env = GridNavVecEnv(16, size=12, movers=8, wander=0.3, on_collision="stay")
     model = ModelBased(ModelPolicy, env, seed=0).learn(4000)
     seen = np.zeros((7, 9, 9), np.int8)
     seen[1, 0, 0] = seen[2, 8, 8] = seen[3, 4, 4] = 1
     first = model.policy.forecast(seen)[0]
-    assert [first[0, 3, 4], first[1, 4, 5], first[3, 4, 3]] == pytest.approx([0.7, 0.15, 0.15], abs=0.05)
+    assert [first[0, 3, 4], first[1, 4, 5], first[3, 4, 3]] == pytest.approx(
+        [0.7, 0.15, 0.15], abs=0.05
+    )
     scores = evaluate(model, episodes=200)
     assert scores.success > 0.93 and scores.episode_return > scores.replanner_return + 0.2
     unknown = "shortest", "spl", "excess_length", "teacher_return", "optimal_return", "regret"
@@ -125,7 +127,10 @@ def test_every_algorithm_learns_is_stored_and_acts(algorithm, policy, rules, opt
     batch = observations(20, **SMALL | rules)
     copies = load_agent(save_agent(model, tmp_path)), algorithm.load(tmp_path / "model.zip")
     for copy in copies:
-        assert (copy.predict(batch, deterministic=True)[0] == model.predict(batch, deterministic=True)[0]).all()
+        assert (
+            copy.predict(batch, deterministic=True)[0]
+            == model.predict(batch, deterministic=True)[0]
+        ).all()
     assert evaluate(copies[0], episodes=3).replanner_success is not None
 
 

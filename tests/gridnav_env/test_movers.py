@@ -252,7 +252,7 @@ def test_movers_are_drawn():
     rows, frame = env.render().split(), painted.render()
     for heading, row, col in movers:
         assert rows[row][col] == "nesw"[heading]
-        assert frame[64 * row + 20, 64 * col + 32].tolist() == pytest.approx([0, 158, 115], abs=3)
+        assert frame[64 * row + 32, 64 * col + 32].tolist() == pytest.approx([0, 158, 115], abs=3)
 
 
 @pytest.mark.parametrize(
