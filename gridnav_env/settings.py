@@ -243,8 +243,8 @@ class Settings(Options):
 
     @property
     def teacher_is_right(self) -> bool:
-        """Whether a shortest path is also the best one."""
-        return not (self.slip or self.wander) and all(kind == PIT for kind in self.terrain)
+        """Whether there is nothing that the teacher is blind to: slip, or what terrain costs."""
+        return not self.slip and all(kind == PIT for kind in self.terrain)
 
     def how_many(self, cells: int, most: int, least: int = 1) -> int:
         """How many of these maps fit in a budget of cells, within bounds."""

@@ -40,7 +40,7 @@ def exact_returns(simulator: Simulator, tasks: Columns, table: np.ndarray | None
     """The teacher's and the optimal return, and that of a table of actions if it can slip.
 
     Under fog the teacher is the replanner, and the optimum still knows the whole map. Among movers
-    both are known only where the teacher is right.
+    both are known only where nothing is left to chance and all ground costs the same.
     """
     settings, limits = simulator.settings, tasks["limit"]
     rules, motion = settings.rules, settings.motion

@@ -8,7 +8,6 @@ from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 from agents.imitation.teachers import Explorer
 from agents.layers.advantages import advantages
 from agents.layers.distance import cost_table, distances, onward
-from agents.planners.context import HiddenGoal
 from agents.planners.converged import Converged
 from gridnav_env.dynamics.rules import open_moves_everywhere
 from gridnav_env.grid import GOAL, WALLS
@@ -48,8 +47,7 @@ class ForesightObjective:
         that are all but sure to be walls.
         """
         planner = self._planner
-        assert isinstance(self._context, HiddenGoal)
-        odds = self._context.wall_odds(planner.on_device(known))
+        odds = self._context(self._context.inputs(planner.on_device(known)))
         logits = odds.movedim(1, -1)[planner.on_device(known[:, -1] != 0)] + _SURE_WALL
         walls = planner.floats(truth[:, WALLS][known[:, -1] != 0])[:, None].expand_as(logits)
         return binary_cross_entropy_with_logits(logits, walls)

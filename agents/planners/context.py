@@ -1,16 +1,20 @@
 """Costs that depend on more than a cell's neighbours: a taste in routes, or what fog may hide."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from functools import partial
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import max_pool2d, pad
+from torch.nn.functional import pad
 
 from agents.planners.encoders import walled_in
 from agents.planners.symmetry import per_pose_and_action
 from gridnav_env.dynamics.motion import Motion
 from gridnav_env.grid import GOAL, WALLS
+
+Stage = tuple[Callable[[Tensor], Tensor], int]
+"""A function from planes to planes, and how many cells far it looks."""
 
 _FARTHEST = 6
 """Walls further off than this all look alike."""
@@ -23,15 +27,14 @@ def wall_distances(walls: Tensor) -> Tensor:
 
     Convolutions could work these out, but would need a layer for each cell of the way.
     """
-    squared, steps, grown = (walls < 0.5) * float(_FARTHEST**2), torch.zeros_like(walls), walls
-    for axis, margin in ((2, (0, 0, _FARTHEST, _FARTHEST)), (3, (_FARTHEST, _FARTHEST))):
-        padded = pad(squared, margin)
-        for shift in range(1 - _FARTHEST, _FARTHEST):
-            shifted = padded.narrow(axis, _FARTHEST + shift, walls.shape[axis])
-            squared = torch.minimum(squared, shifted + shift**2)
-    for _ in range(_FARTHEST):
-        steps, grown = steps + (grown < 0.5), max_pool2d(grown, 3, 1, padding=1)
-    return torch.cat([squared.sqrt(), steps], dim=1)
+    reach, (rows, cols) = _FARTHEST - 1, walls.shape[2:]
+    away = torch.arange(-reach, reach + 1).abs().to(walls).view(-1, 1, 1, 1, 1)
+    # First along each row, and then the best of the rows above and below.
+    floor = pad((walls < 0.5).to(walls) * _FARTHEST, (reach, reach))
+    across = torch.maximum(floor.unfold(3, cols, 1).movedim(3, 0), away).amin(dim=0)
+    across = pad(across, (0, 0, reach, reach)).unfold(2, rows, 1).permute(2, 0, 1, 4, 3)
+    straight = (across.square() + away.square()).amin(dim=0).sqrt()
+    return torch.cat([straight, torch.maximum(across, away).amin(dim=0)], dim=1)
 
 
 class ContextNet(nn.Module):
@@ -55,7 +58,7 @@ class ContextNet(nn.Module):
         turnable: bool = False,
     ) -> None:
         super().__init__()
-        self._motion = motion
+        self._motion, self._dilations = motion, dilations
         self._turned = per_pose_and_action(motion, motion.actions).tolist()
         inputs = [planes + 2, *[width] * (len(dilations) - 1)]
         self.layers = nn.ModuleList(
@@ -73,21 +76,46 @@ class ContextNet(nn.Module):
         for weight in self.last.parameters():
             nn.init.zeros_(weight)
 
+    def stages(self, turns: int = 0) -> list[Stage]:
+        """Its steps, from planes with a ring of wall to the log factors of those cells."""
+        first, *others = self.layers
+
+        def with_nearness(planes: Tensor) -> Tensor:
+            planes = planes.to(self.last.weight)
+            nearness = 2 - wall_distances(planes[:, WALLS : WALLS + 1]) / 3
+            return torch.cat([planes, nearness], dim=1).contiguous(
+                memory_format=torch.channels_last
+            )
+
+        def begin(hidden: Tensor) -> Tensor:
+            return (
+                first(hidden) if self.compass is None else first(hidden) + self.compass[turns]
+            ).relu_()
+
+        def residual(layer: nn.Module, hidden: Tensor) -> Tensor:
+            return layer(hidden).relu_() + hidden
+
+        def end(hidden: Tensor) -> Tensor:
+            outputs = self.last(hidden)
+            return outputs[:, :1] + outputs[:, 1:]
+
+        functions: list[Any] = [
+            with_nearness,
+            begin,
+            *(partial(residual, one) for one in others),
+            end,
+        ]
+        return list(zip(functions, (_FARTHEST - 1, *self._dilations, 0), strict=True))
+
     def forward(self, planes: Tensor, turns: int = 0) -> Tensor:
         """The log factor of entering each cell by each pose and action, (B, O × A, H, W).
 
         It looks at the planes after so many quarter ``turns`` clockwise, and turns its answer back.
         """
-        framed = walled_in(planes.to(self.last.weight)).rot90(-turns, (2, 3))
-        nearness = 2 - wall_distances(framed[:, WALLS : WALLS + 1]) / 3
-        hidden = torch.cat([framed, nearness], dim=1).contiguous(memory_format=torch.channels_last)
-        first, *others = self.layers
-        hidden = first(hidden)
-        hidden = (hidden if self.compass is None else hidden + self.compass[turns]).relu_()
-        for layer in others:
-            hidden = layer(hidden).relu_() + hidden
-        outputs = self.last(hidden)[:, :, 1:-1, 1:-1]
-        factors = outputs[:, :1] + outputs[:, 1:]
+        hidden = walled_in(planes).rot90(-turns, (2, 3))
+        for stage, _ in self.stages(turns):
+            hidden = stage(hidden)
+        factors = hidden[:, :, 1:-1, 1:-1]
         return factors[:, self._turned[turns]].rot90(turns, (2, 3)) if turns else factors
 
 
@@ -108,14 +136,22 @@ def factors_of_leaving(log_factors: Tensor, motion: Motion) -> Tensor:
 
 
 class Context(ContextNet):
-    """A ``ContextNet`` on a planner's maps (B, P, H, W). A subclass implements ``log_factors``."""
+    """A ``ContextNet`` on a planner's maps (B, P, H, W)."""
 
     is_taste: ClassVar[bool] = False
     """Then a map's factors hold for every goal, and the env's rewards would train them away."""
 
+    def inputs(self, maps: Tensor) -> Tensor:
+        """The planes that its net reads."""
+        return maps
+
+    def applied(self, outputs: Tensor, maps: Tensor) -> Tensor:
+        """The log factors, from the net's outputs for the same cells."""
+        return outputs
+
     def log_factors(self, maps: Tensor, turns: int = 0) -> Tensor:
         """Of entering each cell, as from ``forward``."""
-        raise NotImplementedError
+        return self.applied(self(self.inputs(maps), turns), maps)
 
     def factors(self, maps: Tensor, turns: int = 0) -> Tensor:
         """What multiplies the toll of each move out of each cell, (B, H, W, O, A)."""
@@ -134,8 +170,8 @@ class Taste(Context):
     def __init__(self, planes: int, motion: Motion) -> None:
         super().__init__(planes - 1, motion, (1, 1, 1, 1), turnable=True)
 
-    def log_factors(self, maps: Tensor, turns: int = 0) -> Tensor:
-        return self(torch.cat([maps[:, :GOAL], maps[:, GOAL + 1 :]], dim=1), turns)
+    def inputs(self, maps: Tensor) -> Tensor:
+        return torch.cat([maps[:, :GOAL], maps[:, GOAL + 1 :]], dim=1)
 
 
 class Fog(Context):
@@ -144,12 +180,15 @@ class Fog(Context):
     def __init__(self, planes: int, motion: Motion) -> None:
         super().__init__(planes, motion, (1, 2, 4, 1, 2, 1))
 
-    def log_factors(self, maps: Tensor, turns: int = 0) -> Tensor:
-        return self(maps) * maps[:, -1:]  # What has been seen costs what it costs.
+    def applied(self, outputs: Tensor, maps: Tensor) -> Tensor:
+        return outputs * maps[:, -1:]  # What has been seen costs what it costs.
 
 
 class HiddenGoal(Context):
-    """Fog that hides the goal too. Until it has been seen, any unseen cell may be it."""
+    """Fog that hides the goal too. Until it has been seen, any unseen cell may be it.
+
+    The higher its net's output, the likelier that a cell is a wall.
+    """
 
     def __init__(self, planes: int, motion: Motion) -> None:
         super().__init__(planes, motion, (1, 2, 1))
@@ -157,14 +196,13 @@ class HiddenGoal(Context):
     def assumed_goals(self, maps: Tensor) -> Tensor:
         return (maps[:, -1] > 0) & (maps[:, GOAL].amax(dim=(1, 2), keepdim=True) <= 0)
 
-    def wall_odds(self, maps: Tensor) -> Tensor:
-        """The higher, the likelier that each cell is a wall, (B, O × A, H, W)."""
+    def inputs(self, maps: Tensor) -> Tensor:
         goals = maps[:, GOAL] + self.assumed_goals(maps)
-        return self(torch.cat([maps[:, :GOAL], goals[:, None], maps[:, GOAL + 1 :]], dim=1))
+        return torch.cat([maps[:, :GOAL], goals[:, None], maps[:, GOAL + 1 :]], dim=1)
 
-    def log_factors(self, maps: Tensor, turns: int = 0) -> Tensor:
+    def applied(self, outputs: Tensor, maps: Tensor) -> Tensor:
         # If open space drew a search on, it would leave pockets behind, and have to come back.
-        return self.wall_odds(maps).relu() * maps[:, -1:]
+        return outputs.relu() * maps[:, -1:]
 
 
 CONTEXTS: dict[str, Callable[[int, Motion], Context]] = {

@@ -13,7 +13,7 @@ from agents.layers.cells import Cells
 from agents.layers.distance import distances
 from agents.layers.operators import is_traced
 from agents.planners.base import Batch, ImitationConfig, Planner
-from agents.planners.context import CONTEXTS, Context
+from agents.planners.context import CONTEXTS, Context, factors_of_leaving
 from agents.planners.encoders import Encoder, LocalNet, PatchEncoder
 from agents.planners.symmetry import Shared, per_pose_and_action
 from gridnav_env import checks
@@ -22,7 +22,7 @@ from gridnav_env.grid import GOAL
 
 _NEGLIGIBLE, _IMPASSABLE = -14.0, 20.0
 """Log costs: too small to change a route, and more than any detour within the limits on maps."""
-_SHUT = 1e4
+SHUT = 1e4
 """A barrier of this many tolls is a wall."""
 _PESSIMISM = 0.02
 """A move stays open if the teacher makes it at more than this share of a kind's cells."""
@@ -86,7 +86,7 @@ class Converged(Planner):
         self.base_toll = Shared(3 * stopping, [choices], symmetric)
         self.register_buffer("anchored", torch.tensor(False))
         self.register_buffer("open_floor_toll", torch.zeros_like(stopping))
-        self._motion, self._moves, self.context = motion, motion.table, None
+        self.motion, self._moves, self.context = motion, motion.table, None
         self.context_net: Context | None = None
         self.set_options({"context": context})
 
@@ -98,26 +98,32 @@ class Converged(Planner):
         if context is not None and context != self.context:
             kind = CONTEXTS[checks.one_of("context", context, CONTEXTS)]
             self.context = context
-            self.context_net = kind(self.shape[0], self._motion).to(self.log_sharpness)
+            self.context_net = kind(self.shape[0], self.motion).to(self.log_sharpness)
 
     def parameters_to_fine_tune(self) -> list[nn.Parameter]:
         return [one for name, one in self.named_parameters() if not name.startswith("context_net")]
 
     def costs(self, maps: Tensor) -> CostParts:
         """What it has learned that moves cost on some maps."""
-        rows, kinds = self.encoder(maps)
-        tolls, barriers = (
-            self._from_logs(self._log_tolls(rows)),
-            self._from_logs(self.barrier_net(rows)),
-        )
         if (context := self.context_net) is None:
-            return CostParts(tolls, barriers, kinds)
+            return self._local_costs(maps)
         with torch.no_grad():
-            factors = pad(context.factors(maps), (0, 1), value=1.0)
-        if context.is_taste:
+            log_factors = context.log_factors(maps)
+        return self.costs_given(maps, log_factors, context.assumed_goals(maps))
+
+    def _local_costs(self, maps: Tensor) -> CostParts:
+        rows, kinds = self.encoder(maps)
+        logs = self._log_tolls(rows), self.barrier_net(rows)
+        return CostParts(self._from_logs(logs[0]), self._from_logs(logs[1]), kinds)
+
+    def costs_given(self, maps: Tensor, log_factors: Tensor, goals: Tensor | None) -> CostParts:
+        """``costs``, from what its context says of the maps. Each cell is a kind of its own."""
+        tolls, barriers, kinds = self._local_costs(maps)
+        factors = pad(factors_of_leaving(log_factors, self.motion), (0, 1), value=1.0)
+        if self.context == "taste":
             tolls, barriers = tolls.detach(), barriers.detach()
         tolls, barriers = tolls[kinds.long()] * factors, barriers[kinds.long()]
-        if (goals := context.assumed_goals(maps)) is not None:
+        if goals is not None:
             # Only stopping is told of them. The local nets have learned to leave no goal's side,
             # and would see no way past an unseen cell.
             stops = pad(goals[..., None, None], (self.actions, 0))
@@ -157,6 +163,10 @@ class Converged(Planner):
 
     def _read_out(self, costs: Tensor, kinds: Tensor, states: Tensor) -> Tensor:
         excess = advantages(costs, kinds, distances(costs, kinds, self._moves), states, self._moves)
+        return self.as_plans(excess)
+
+    def as_plans(self, excess: Tensor) -> Tensor:
+        """From what each action costs beyond the best, and then D, in place. Shape (N, A + 1)."""
         return excess.log1p_().neg_().to(self.log_sharpness.dtype)
 
     def forward(self, maps: Tensor, states: Tensor) -> Tensor:
@@ -210,7 +220,7 @@ class Converged(Planner):
             return None
         *parts, kinds = self.costs(maps)
         tolls, barriers = (one.double().numpy(force=True)[:, 0, :-1] for one in parts)
-        is_open = barriers < _SHUT * tolls
+        is_open = barriers < SHUT * tolls
         return tolls + barriers * is_open, is_open, kinds.numpy(force=True)
 
     def reward_map(self, maps: Tensor) -> Tensor:

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.planners import Planner
+from agents.planners import Converged, Planner
+from agents.planners.replanning import Replanning
 from agents.policies.watch import Snapshot
 
 Plan = Callable[[np.ndarray], np.ndarray]
@@ -59,6 +60,7 @@ class PlanCache:
 
     def __init__(self) -> None:
         self._plans: dict[bytes, np.ndarray] = {}
+        self._replannings: list[Replanning] = []
         self._form: tuple = ()
         self._snapshot: Snapshot | None = None
 
@@ -74,9 +76,7 @@ class PlanCache:
 
     def tables(self, plan: Plan, sources: list[nn.Module], maps: np.ndarray) -> list[np.ndarray]:
         """Each map's plan, a row to a state. ``plan`` makes any missing, from ``sources``."""
-        form = maps.shape[1:], maps.dtype
-        if self._snapshot is None or not self._snapshot.holds(sources) or form != self._form:
-            self._snapshot, self._form, self._plans = Snapshot(sources), form, {}
+        self._forget_if_stale(sources, maps)
         keys, plans = _keys(maps), self._plans
         if new := {key: None for key in keys if key not in plans}:
             tables = plan(_maps_of(new, maps))
@@ -85,3 +85,20 @@ class PlanCache:
                 plans = self._plans = {key: plans[key] for key in keys if key in plans}
             plans.update(zip(new, tables, strict=True))
         return [plans[key] for key in keys]
+
+    def mended(self, planner: Converged, maps: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """``read`` at states (B, 3), by mending the last plan whose agent stood nearest to each."""
+        self._forget_if_stale([planner], maps)
+        spare, self._replannings, plans = self._replannings, [], []
+        for planes, state in zip(maps, states, strict=True):
+            away = [np.abs(one.state - state)[1:].max() for one in spare]
+            own = spare.pop(np.argmin(away)) if spare else Replanning(planner, planes.shape[1:])
+            plans.append(own.plan(planes, state))
+            self._replannings.append(own)
+        return np.array(plans)
+
+    def _forget_if_stale(self, sources: list[nn.Module], maps: np.ndarray) -> None:
+        form = maps.shape[1:], maps.dtype
+        if self._snapshot is None or not self._snapshot.holds(sources) or form != self._form:
+            self._snapshot, self._form = Snapshot(sources), form
+            self._plans, self._replannings = {}, []

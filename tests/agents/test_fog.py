@@ -2,13 +2,23 @@
 
 import numpy as np
 import pytest
+import torch
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import PPO
 
-from agents import RecurrentPolicy, VINPolicy, evaluate, expert_demonstrations, load_agent, pretrain
+from agents import (
+    GridNavVecEnv,
+    RecurrentPolicy,
+    VINPolicy,
+    evaluate,
+    expert_demonstrations,
+    load_agent,
+    pretrain,
+)
 from agents.imitation.foresight import ForesightObjective
 from agents.imitation.teachers import ExpertTeacher
 from agents.planners import PLANNERS
+from agents.policies.cache import plan_at
 from agents.trainer import Trainer
 from gridnav_env.dynamics.observations import take_apart
 from gridnav_env.settings import Settings
@@ -166,3 +176,38 @@ def test_scores_follow_a_users_rewards():
     rewards = {"goal_reward": 10, "step_cost": 0.1, "collision_reward": -5}
     usual, own = evaluate("vin", episodes=50), evaluate("vin", episodes=50, **rewards)
     assert own.optimal_return == pytest.approx(10 * usual.optimal_return) == own.episode_return
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"view_radius": 4, "layout": "rooms"},
+        {"view_radius": 2, "hide_goal": True, "max_distance": 12},
+        {"view_radius": 3, "moves": "drive", "on_collision": "stay"},
+    ],
+)
+def test_on_a_large_map_a_mended_plan_is_the_plan_made_anew(rules):
+    env = GridNavVecEnv(2, size=(56, 70), max_steps=25, **rules)
+    if "moves" in rules:
+        options = {"planner": "converged", "context": "fog"}
+        policy = PPO(VINPolicy, env, policy_kwargs=options, seed=0).policy.eval()
+        torch.nn.init.normal_(policy.network.planner.context_net.last.weight, std=0.1)
+    else:
+        policy = load_agent(
+            "converged-hidden-goal" if "hide_goal" in rules else "converged-fog"
+        ).policy
+    network, _, seen = policy.network, env.seed(0), env.reset()
+    for step in range(32):
+        maps, states = policy.planes.take_apart(seen)
+        mended = network.cached_plans(maps, states)
+        assert len(network._cache._replannings) == 2
+        with torch.no_grad():
+            anew = plan_at(network.planner, maps, policy.planes.flat(states, maps)).numpy()
+            if step == 10:
+                network.planner.context_net.last.bias += 0.5
+        matters = anew > -9  # Behind a move that is shut, the search may have stopped short.
+        assert (
+            mended[matters] == pytest.approx(anew[matters], abs=1e-4)
+            and (mended[~matters] < -8).all()
+        )
+        seen, *_ = env.step(mended[:, :-1].argmax(axis=1))
