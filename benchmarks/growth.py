@@ -1,4 +1,4 @@
-"""Layers, learned rules, learned costs and fog, on small maps and at ten times the side.
+"""Layers, learned rules, learned costs, fog and movers, on small maps and at ten times the side.
 
 ``python -m benchmarks.growth [WORD...]`` runs the rows whose names hold one of the words. A map of
 ten times the side has a hundred times the cells. Memory is how far the peak rises above that of the
@@ -79,8 +79,43 @@ def export(size: int) -> Workload:
     return work, 1
 
 
-def model_learning(size: int) -> Workload:
-    return lambda: ModelBased(ModelPolicy, make(size), seed=0).learn(2000), 2000
+def model_learning(size: int, **settings: Any) -> Workload:
+    return lambda: ModelBased(ModelPolicy, make(size, **settings), seed=0).learn(2000), 2000
+
+
+def in_minigrid(size: int) -> Workload:
+    """A model that learned at 8×8 finds a key, a door and the goal."""
+    name = "minigrid:MiniGrid-DoorKey-8x8-v0"
+    model, env = (
+        ModelBased(ModelPolicy, gym.make(name), seed=0).learn(2000),
+        gym.make(name, size=size),
+    )
+
+    def work() -> None:
+        (observation, _), memory = env.reset(seed=0), None
+        for _ in range(500):
+            action, memory = model.predict(observation, memory)
+            observation, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                (observation, _), memory = env.reset(), None
+
+    return work, 500
+
+
+def among_movers(row: Callable[..., Workload], size: int, **settings: Any) -> Workload:
+    """With 20 movers at 16×16, and as many for their area on a larger map."""
+    return row(size, movers=20 * size**2 // SMALL**2, **settings)
+
+
+def model_among_movers(size: int, **settings: Any) -> Workload:
+    model = ModelBased(ModelPolicy, agents.GridNavVecEnv(16, movers=20), seed=0).learn(8000)
+    return acting(model, size, **settings)
+
+
+def expert(size: int, **settings: Any) -> Workload:
+    env: Any = make(size, **settings).unwrapped
+    env.reset(seed=0)
+    return env.expert, 1
 
 
 def with_model(use: Callable[[ModelBased, int], Workload], size: int, **world: Any) -> Workload:
@@ -109,14 +144,13 @@ def pictures(size: int) -> Workload:
     return partial(agents.learn_costs, [photo], [routes]), 1
 
 
-def imitating_under_fog(size: int) -> Workload:
-    model = PPO(VINPolicy, make(size, **FOG), policy_kwargs={"planner": "converged"}, seed=0)
+def imitating(planner: str, size: int, **settings: Any) -> Workload:
+    model = PPO(VINPolicy, make(size, **settings), policy_kwargs={"planner": planner}, seed=0)
     return partial(agents.pretrain, model, 16), 1
 
 
-def acting_under_fog(name: str, size: int, **settings: Any) -> Workload:
-    env, agent = make(size, **FOG, **settings), load_agent(name)
-
+def acting(agent: Any, size: int, **settings: Any) -> Workload:
+    env, agent = make(size, **settings), load_agent(agent) if isinstance(agent, str) else agent
     env.reset(seed=0)
 
     def work() -> None:
@@ -151,12 +185,24 @@ ROWS: dict[str, Callable[[int], Workload]] = {
         navigating, lambda one, *ends: one.route(*ends).waypoints, layout="maze"
     ),
     "`learn_costs`, 20 routes on a photo": pictures,
-    "`pretrain` under fog, 16 steps": imitating_under_fog,
-    "`predict` under fog, a step": partial(acting_under_fog, "converged-fog"),
-    "the same with a hidden goal": partial(
-        acting_under_fog, "converged-hidden-goal", hide_goal=True
-    ),
+    "`pretrain` under fog, 16 steps": partial(imitating, "converged", **FOG),
+    "`predict` under fog, a step": partial(acting, "converged-fog", **FOG),
+    "the same with a hidden goal": partial(acting, "converged-hidden-goal", hide_goal=True, **FOG),
     "`evaluate` under fog, a task": partial(scoring, "converged-fog", episodes=4, **FOG),
+    "the model's `predict` on Minigrid, a step": in_minigrid,
+    "a step among movers": partial(among_movers, steps),
+    "the same in `make_vec`, with its movers": partial(among_movers, batched_steps),
+    "a step among pits": partial(steps, terrain=["pit"]),
+    "`expert()` among movers": partial(among_movers, expert),
+    "`pretrain` among movers, 16 steps": partial(among_movers, partial(imitating, "vin")),
+    "the VIN's `predict` among movers, a step": partial(
+        among_movers, partial(acting, "vin-movers")
+    ),
+    "`evaluate` it among movers, a task": partial(
+        among_movers, partial(scoring, "vin-movers"), episodes=4
+    ),
+    "`ModelBased.learn` among movers, a step": partial(among_movers, model_learning),
+    "the model's `predict` among movers, a step": partial(among_movers, model_among_movers),
 }
 
 

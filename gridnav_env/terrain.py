@@ -10,7 +10,7 @@ from gridnav_env.layouts import stamp
 from gridnav_env.randomness import Record, below, uniform
 
 _CELLS_A_PIT = 16
-"""A pit is tried for every so many cells. Those on walls and in narrow places are left out."""
+"""A pit is tried for every so many cells, and then until there is one of each kind."""
 
 
 @kernel
@@ -32,12 +32,14 @@ def draw_terrain(
             row, col, size = below(rng, rows), below(rng, cols), radius * (0.5 + uniform(rng))
             stamp(cover, row, col, size, grounds[(first + patch) % len(grounds)])
     if holes:
-        shut = planes[WALLS].copy()
-        for pit in range(max(len(holes), rows * cols // _CELLS_A_PIT)):
+        shut, dug = planes[WALLS].copy(), 0
+        for tried in range(rows * cols):
+            if tried >= rows * cols // _CELLS_A_PIT and dug >= len(holes):
+                break
             cell = below(rng, rows), below(rng, cols)
             is_end = cell == (start[0], start[1]) or cell == (goal[0], goal[1])
-            if not is_end and _has_a_way_round(shut, cell[0], cell[1]):
-                shut[cell], cover[cell] = 1, holes[pit % len(holes)]
+            if not (is_end or shut[cell]) and _has_a_way_round(shut, cell[0], cell[1]):
+                shut[cell], cover[cell], dug = 1, holes[dug % len(holes)], dug + 1
     for kind, row, col in np.ndindex(len(kinds), rows, cols):
         planes[TERRAIN + kind, row, col] = (cover[row, col] == kind) > planes[WALLS, row, col]
 

@@ -53,6 +53,8 @@ class RunConfig:
         env: The env's arguments.
         initial: An agent to begin from. It imitates only if demonstrations or a length are given.
         env_id: Another env to learn in, by its Gymnasium id or ``module:id``. Only a model can.
+        gamma: The discount.
+        epsilon: The share of random actions throughout, for an algorithm that explores by those.
     """
 
     planner: str | None = None
@@ -71,6 +73,8 @@ class RunConfig:
     env: dict[str, Any] = dataclasses.field(default_factory=dict)
     initial: str | None = None
     env_id: str | None = None
+    gamma: float | None = None
+    epsilon: float | None = None
 
     def __post_init__(self) -> None:
         for name in vars(self).keys() - {"env"}:
@@ -86,6 +90,9 @@ class RunConfig:
         for name in ("imitation_seconds", "learning_rate"):
             if getattr(self, name) is not None:
                 checks.number(name, getattr(self, name), 1e-12)
+        for name in ("gamma", "epsilon"):
+            if getattr(self, name) is not None:
+                checks.number(name, getattr(self, name), 0, 1)
         if recipe.plans:
             object.__setattr__(self, "planner", self.planner or "vin")
             planner_options(str(self.planner))
@@ -134,6 +141,8 @@ class RunConfig:
             )
         if self.epochs and not self.demos:
             raise ValueError("epochs count passes over demonstrations; give demos too")
+        if self.epsilon is not None and not RECIPES[self.algo].epsilons:
+            raise ValueError(f"algo {self.algo} does not explore by random actions; drop epsilon")
         if self.learning_rate and RECIPES[self.algo].rate is None:
             raise ValueError(f"algo {self.algo} has no learning rate; drop it")
 
@@ -176,7 +185,8 @@ class RunConfig:
         """Plain data for a file."""
         data = vars(self) | {"env": self.settings.to_json()}
         # A comparison knows its finished runs by a hash of this, which must not change for nothing.
-        return {name: one for name, one in data.items() if (name, one) != ("env_id", None)}
+        later = "env_id", "gamma", "epsilon"
+        return {name: one for name, one in data.items() if one is not None or name not in later}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:

@@ -116,9 +116,11 @@ def build_model(config: RunConfig) -> BaseAlgorithm:
     recipe, settings = recipe_for(config), training_settings(config)
     envs = settings.batch_size(recipe.envs)
     arguments = recipe.arguments(Situation(settings, envs, config.from_scratch, config.baseline))
-    if recipe.horizon is not None:
-        arguments["gamma"] = discount(recipe.horizon, settings)
-        settings = settings.replace(shaping_gamma=arguments["gamma"])
+    usual = None if recipe.horizon is None else discount(recipe.horizon, settings)
+    if (gamma := usual if config.gamma is None else config.gamma) is not None:
+        arguments["gamma"], settings = gamma, settings.replace(shaping_gamma=gamma)
+    if config.epsilon is not None:
+        arguments |= dict.fromkeys(recipe.epsilons, config.epsilon)
     if recipe.rate is not None:
         peak = _peak_rate(config, recipe, recipe.rate)
         arguments["learning_rate"] = lambda left: peak * min(1.0, max(0.0, 2 * left) + 0.02)

@@ -1,8 +1,8 @@
 """Pictures that show themselves as the last line of a notebook's cell."""
 
 import base64
-import copy
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,33 +10,30 @@ import numpy as np
 from agents.storage.agent_files import as_agent
 from gridnav_env import checks
 from gridnav_env.dynamics.motion import MOTIONS
-from gridnav_env.grid import GOAL, WALLS
+from gridnav_env.grid import GOAL, TERRAIN, WALLS
 from gridnav_env.maps import as_map
-from gridnav_env.rendering.frames import draw_scene, paint
+from gridnav_env.scene import Scene
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
-from gridnav_env.solvers.expert import solve
-from gridnav_env.solvers.optimum import optimal_values
 from train.drawing.episodes import episode_frames
-from train.drawing.files import encode_png, save_frames
+from train.drawing.files import encode_still, save_frames
 from train.drawing.gif import encode_gif
-from train.drawing.panels import Insights, Marks, Panel, heat, side_by_side
-
-_MOST_FRAMES = 60
+from train.drawing.panels import Marks, heat, side_by_side, value_panel, with_title
+from train.drawing.sweeps import exact_sweeps, learned_sweeps
 
 
 class Picture:
     """RGB frames. A notebook shows one as a picture, and several as an animation."""
 
-    def __init__(self, frames: list[np.ndarray]) -> None:
-        self.frames = frames
+    def __init__(self, frames: Iterable[np.ndarray], title: str | None = None) -> None:
+        self.frames = [with_title(frame, title) for frame in frames]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a ``.gif``, or the last frame as a ``.png``."""
+        """Writes a ``.gif``, or the last frame as a ``.png``, ``.svg`` or ``.pdf``."""
         save_frames(self.frames, path)
 
     def _repr_png_(self) -> bytes:
-        return encode_png(self.frames[-1])
+        return encode_still(self.frames[-1])
 
     def _repr_html_(self) -> str | None:
         if len(self.frames) == 1:
@@ -45,21 +42,40 @@ class Picture:
         return f'<img src="data:image/gif;base64,{content}">'
 
 
-def show_episode(agent: Any, seed: int = 0, last_only: bool = False, **settings: Any) -> Picture:
+def show_episode(
+    agent: Any, seed: int = 0, last_only: bool = False, title: str | None = None, **settings: Any
+) -> Picture:
     """One test episode beside what the agent has worked out. ``episode_frames`` has the rest."""
-    return Picture(episode_frames(agent, seed, last_only, **settings))
+    return Picture(episode_frames(agent, seed, last_only, **settings), title)
 
 
-def show_map(map: Any, values: Any = None, actions: Any = None, moves: int = 8) -> Picture:
+def show_map(
+    map: Any,
+    values: Any = None,
+    actions: Any = None,
+    moves: int = 8,
+    start: Any = None,
+    goal: Any = None,
+    title: str | None = None,
+) -> Picture:
     """Any values and actions over a map.
 
     Args:
         map: As for the env.
         values: One for each cell, (H, W) or flat. Those that are not finite are left dark.
         actions: An action for each cell, likewise; or scores (H, W, A), of which the best is shown.
-        moves: 8 or 4. Scores say which by themselves.
+        moves: 8 or 4, which the picture names. Scores say which by themselves.
+        start: A cell to mark. By default a text map's.
+        goal: Likewise. It shows no value and no action.
+        title: A heading.
     """
-    free, steps, numbers = ~as_map(map).walls, None, None
+    grid, steps, numbers, caption = as_map(map), None, None, ""
+    start, goal = grid.start if start is None else start, grid.goal if goal is None else goal
+    planes = np.zeros((TERRAIN, *grid.walls.shape), np.int8)
+    planes[WALLS] = grid.walls
+    if goal is not None:
+        planes[GOAL][checks.cell("goal", goal, grid.walls)] = 1
+    free = planes.sum(axis=0) == 0
     if values is not None:
         numbers = _for_each_cell("values", np.asarray(values, float), free.shape)
         free &= np.isfinite(numbers)
@@ -67,14 +83,15 @@ def show_map(map: Any, values: Any = None, actions: Any = None, moves: int = 8) 
         chosen = np.asarray(actions)
         if chosen.size in (4 * free.size, 8 * free.size):
             moves, chosen = chosen.shape[-1], chosen.argmax(axis=-1)
-        offsets = MOTIONS[checks.one_of("moves", moves, (8, 4))].offset[0]
+        motion = MOTIONS[checks.one_of("moves", moves, (8, 4))]
         if not np.isin(chosen, range(moves)).all():
             raise ValueError(f"actions must be whole numbers from 0 to {moves - 1}")
-        steps = offsets[_for_each_cell("actions", chosen, free.shape).astype(int)]
+        steps = motion.offset[0, _for_each_cell("actions", chosen, free.shape).astype(int)]
+        caption = f"moves={moves}: 0 is N, 1 is {motion.names[1]}, …"
     scale = heat(np.zeros(free.shape) if numbers is None else numbers, free, "viridis", by_rank=0)
-    picture = paint(scale.colours)
-    Marks(free, steps, numbers).draw(picture)
-    return Picture([side_by_side([Panel("", picture, None if numbers is None else scale)])])
+    scene = Scene(planes, [] if start is None else [checks.cell("start", start, grid.walls)])
+    panel = value_panel(caption, scene, scale, Marks(free, steps, numbers))
+    return Picture([side_by_side([panel._replace(heat=None) if numbers is None else panel])], title)
 
 
 def _for_each_cell(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -83,38 +100,25 @@ def _for_each_cell(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.n
     return array.reshape(shape)
 
 
-def show_value_iteration(agent: Any = None, seed: int = 0, **settings: Any) -> Picture:
+def show_value_iteration(
+    agent: Any = None, seed: int = 0, title: str | None = None, **settings: Any
+) -> Picture:
     """Values spreading from the goal, a step of value iteration to each frame.
 
     Args:
-        agent: A VIN, whose own steps are shown. By default it is exact value iteration.
+        agent: A VIN, whose own steps are shown. By default it is exact value iteration, until the
+            values no longer change.
         seed: The task's seed.
+        title: A heading.
         **settings: The env's arguments.
     """
-    agent = None if agent is None else copy.deepcopy(as_agent(agent))
-    if agent is not None and "iterations" not in agent.policy.blueprint:
-        raise ValueError("only a VIN plans in steps; give one, or no agent for exact values")
-    world = (
+    agent = None if agent is None else as_agent(agent, **settings)
+    simulator = Simulator(
         Settings.of(**{"split": "test"} | settings)
         if agent is None
         else agent.plain_world("render", **settings)
     )
-    if agent is None and world.movers:
-        raise ValueError("exact values are those of a map that stands still; drop movers")
-    simulator = Simulator(world)
     simulator.seed(seed)
     simulator.reset()
-    (planes,), scene, frames = simulator.maps, simulator.scene(), []
-    distance = solve(simulator.maps, world.rules).distance
-    last = int(distance[distance < np.inf].max()) + 2
-    for steps in range(1, last + 1, -(-last // _MOST_FRAMES)):
-        if agent is None:
-            values = optimal_values(planes, world.rules, steps).max(axis=0)
-            values[planes[GOAL] != 0] = world.goal_reward
-            scale = heat(values, planes[WALLS] == 0, "viridis", by_rank=0)
-            panel = Panel("", draw_scene(scene, paint(scale.colours)), scale)
-        else:
-            agent.policy.set_options({"iterations": steps})
-            panel = Insights(agent, simulator.known()[0]).panels(scene)[-1]
-        frames += [side_by_side([panel._replace(title=f"Values after step {steps}")])] * 2
-    return Picture(frames)
+    frames = exact_sweeps(simulator) if agent is None else learned_sweeps(agent, simulator)
+    return Picture((frame for frame in frames for _ in range(2)), title)

@@ -60,6 +60,7 @@ class Recipe(NamedTuple):
         replays: Whether it has a replay buffer, which a resumed run must fill again.
         scratch_rate: The peak learning rate of a policy that knows nothing, if that is higher.
         scratch_steps: Its env steps, if they are more.
+        epsilons: The arguments that set its share of random actions, if it takes any.
     """
 
     algorithm: type
@@ -75,6 +76,7 @@ class Recipe(NamedTuple):
     replays: bool = False
     scratch_rate: float | None = None
     scratch_steps: int | None = None
+    epsilons: tuple[str, ...] = ()
 
 
 def _ppo(at: Situation) -> Arguments:
@@ -134,19 +136,32 @@ def _no_steps(_: Situation) -> Arguments:
 
 
 _NO_TEACHER: Arguments = {"plans": False, "imitates": False}
-_TABLE: Arguments = _NO_TEACHER | {"envs": 32, "horizon": np.inf, "tabular": True}
+_GREEDY: Arguments = {"epsilons": ("exploration_initial_eps", "exploration_final_eps")}
+_TABLE: Arguments = _NO_TEACHER | _GREEDY | {"envs": 32, "horizon": np.inf, "tabular": True}
 
 RECIPES = {
     "ppo": Recipe(PPO, VINPolicy, _ppo, 0.004, 500_000, scratch_rate=0.012, scratch_steps=900_000),
     "a2c": Recipe(A2C, VINPolicy, _a2c, 0.003, 500_000),
     "reinforce": Recipe(REINFORCE, VINPolicy, _reinforce, 0.01, 800_000, envs=32),
     "qac": Recipe(QActorCritic, VINPolicy, _four_steps, 0.003, 500_000),
-    "dqn": Recipe(DQN, VINQPolicy, _dqn, 0.003, 200_000, envs=32, horizon=33, replays=True),
-    "sarsa": Recipe(SARSA, VINQPolicy, _four_steps, 0.003, 400_000, horizon=33),
+    "dqn": Recipe(
+        DQN, VINQPolicy, _dqn, 0.003, 200_000, envs=32, horizon=33, replays=True, **_GREEDY
+    ),
+    "sarsa": Recipe(SARSA, VINQPolicy, _four_steps, 0.003, 400_000, horizon=33, **_GREEDY),
     "recurrent": Recipe(RecurrentPPO, RecurrentPolicy, _recurrent_ppo, 0.001, 300_000, plans=False),
     "tabular-q": Recipe(TabularQLearning, TablePolicy, _table, 1.0, 500_000, **_TABLE),
     "tabular-sarsa": Recipe(TabularSARSA, TablePolicy, _table, 0.1, 500_000, **_TABLE),
-    "model": Recipe(ModelBased, ModelPolicy, _as_it_is, None, 100_000, 16, None, **_NO_TEACHER),
+    "model": Recipe(
+        ModelBased,
+        ModelPolicy,
+        _as_it_is,
+        None,
+        100_000,
+        16,
+        None,
+        epsilons=("epsilon",),
+        **_NO_TEACHER,
+    ),
     "none": Recipe(PPO, VINPolicy, _no_steps, 0.003, 0, envs=1),
 }
 

@@ -41,6 +41,10 @@ from train.folder import (
 
 IMITATED_FILE, RULES_FILE = "imitated.safetensors", "rules.txt"
 _REVIEWS = {"imitation": 5, "reinforcement": 10}
+_EARLY_REVIEWS = 0.01, 0.02, 0.05
+"""The shares of a phase at which a learner that knew nothing is scored as well. It learns fast."""
+_USELESS, _NEAR_OPTIMAL = 0.5, 0.1
+"""A run warns below this success, unless its regret shows that no agent could do much better."""
 _SAVE_SECONDS = 20
 
 
@@ -48,7 +52,7 @@ class Result(NamedTuple):
     """A run's scores, its training time, and what ``pretrain`` reported.
 
     ``split`` is where the scores come from: ``"test"``, unless the map has no goal to spare for it.
-    ``remarks`` say why a model may be of little use.
+    ``remarks`` say why the agent may be of little use.
     """
 
     scores: Scores
@@ -150,13 +154,25 @@ class Run:
             split,
             following,
             notes.get("objective"),
-            tuple(notes.get("remarks", ())),
+            tuple(notes.get("remarks") or self._remarks_on(scores)),
         )
         facts = {name: getattr(result, name) for name in Result._fields[1:]}
         facts["following"] = following and following._asdict() | {"learned": following.learned}
         write_json(self.folder / SCORES_FILE, scores.to_json() | facts)
         self._draw(agent)
         return result
+
+    def _remarks_on(self, scores: Scores) -> list[str]:
+        if scores.success >= _USELESS or (
+            scores.regret is not None and scores.regret < _NEAR_OPTIMAL
+        ):
+            return []
+        cure = "give it more --steps"
+        if self.config.pretrain:
+            cure = "give it more --imitation-steps, or try --planner converged"
+        elif self.config.from_scratch and self.recipe.imitates:
+            cure += ", or let it imitate first: drop --no-pretrain"
+        return [f"the agent reaches the goal in only {scores.success:.0%} of its tasks; {cure}"]
 
     def _imitate(self) -> None:
         assert self.pretraining is not None
@@ -205,6 +221,11 @@ class Run:
         notes["step"], notes["share"] = step, share
         self._bar.update(share - self._bar.n)
         due = 1 + int(share * _REVIEWS[notes["phase"]])  # The first comes at the start.
+        is_new = self.config.from_scratch or notes["phase"] == "imitation"
+        if (
+            is_new and self.settings.is_static and not self.config.env_id
+        ):  # Elsewhere scores are dear.
+            due += sum(share >= early for early in _EARLY_REVIEWS)
         if due > notes["reviews"]:
             notes["reviews"] = due
             self._review(losses)
@@ -305,8 +326,9 @@ class Run:
         from train.drawing import episodes, plots
         from train.drawing.files import save_frames
 
+        name = ", ".join(filter(None, (self.config.planner, self.config.algo.replace("none", ""))))
         plots.learning_curve(
-            self.notes["metrics"], self.folder / "curve.png", self.settings.has_fog
+            self.notes["metrics"], name, self.folder / "curve.png", self.settings.has_fog
         )
         if (rules := episodes.beliefs_picture(agent)) is not None:
             save_frames([rules], self.folder / "beliefs.png")

@@ -35,10 +35,9 @@ def env_provenance(agent: Agent, env: Any) -> Provenance:
             "env must be one Gymnasium env, such as gym.make gives, or an SB3 VecEnv; got "
             f"{type(env).__name__}"
         )
-    if (settings := describe(env).settings) is None:
-        name = describe(env).env_id or type(env.unwrapped).__name__
-        return Provenance(f"episodes of {name}", None)
-    drawn = provenance(agent, settings)
+    if (found := describe(env)).settings is None:
+        return Provenance(f"episodes of {found.env_id or type(env.unwrapped).__name__}", None)
+    drawn = provenance(agent, found.settings)
     return drawn._replace(description=f"{drawn.description}, through the given env")
 
 

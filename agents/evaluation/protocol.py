@@ -22,9 +22,13 @@ from agents.evaluation.rollouts import play_out
 from agents.evaluation.scores import Scores
 from agents.evaluation.summary import summarise
 from agents.other_envs import testing_env
+from agents.policies.table import TablePolicy
 from agents.progress import progress_bar
 from agents.storage.agent_files import as_agent
 from gridnav_env import checks
+from gridnav_env.settings import Settings
+from gridnav_env.spaces import spaces_for
+from gridnav_env.tabular import require_fixed_goal
 
 
 def evaluate(
@@ -42,7 +46,7 @@ def evaluate(
 
     Args:
         agent: An SB3 model, an ``Agent``, a path or a shipped agent's name, or anything with
-            SB3's ``predict``.
+            SB3's ``predict``. Or, for a fixed map and goal, an array with an action for each state.
         tasks: A MovingAI ``.scen`` or one of the VIN paper's ``.mat`` files, played under its
             source's rules; or first observations (N, P, H, W), without fog. By default tasks are
             drawn from the test split.
@@ -57,7 +61,8 @@ def evaluate(
             that of ``reset(seed=10**6 + seed + i)``. A model's own env is made in that way.
         **settings: The env's arguments, where they differ from those that the agent learned in.
     """
-    agent = as_agent(agent, **settings)
+    is_table = isinstance(agent, np.ndarray | list)
+    agent = _table_agent(agent, settings) if is_table else as_agent(agent, **settings)
     if episodes is not None:
         checks.whole("episodes", episodes, 1, 10**7)
     checks.whole("seed", seed, 0)
@@ -73,6 +78,23 @@ def evaluate(
         total, provenance = episodes or 1000, env_provenance(agent, played)
         parts = play_env(agent, played, total, first_seed + seed, deterministic)
         return _gather(parts, total, provenance, seed, progress)
+
+
+def _table_agent(given: Any, arguments: dict[str, Any]) -> Agent:
+    """One that takes given actions, numbered as in ``TabularStates`` or laid out as the map is."""
+    settings, actions = Settings.of(**arguments), np.asarray(given)
+    require_fixed_goal(settings, "an array of actions")
+    policy = TablePolicy(*spaces_for(settings))
+    (states, count), shape = policy.table.shape, tuple(policy.q.shape[:-1])
+    if actions.shape not in (shape, (states,)) or not np.isin(actions, range(count)).all():
+        raise ValueError(
+            f"actions must be whole numbers from 0 to {count - 1}, of shape {shape} or "
+            f"({states},); got shape {actions.shape}"
+        )
+    if "moves" not in arguments and actions.max() < 4:
+        raise ValueError("these actions may be those of 4 moves or of 8; give moves")
+    policy.table[np.arange(states), actions.ravel().astype(int)] = 1
+    return Agent(policy, settings)
 
 
 def _gather(

@@ -1,16 +1,19 @@
 """A VIN among movers: its last steps are steps back through a learned forecast."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
+from agents.layers.cells import Cells
 from agents.planners.base import HORIZON, Batch
 from agents.planners.encoders import Encoder, uniform, walled_in
 from agents.planners.symmetry import PER_HEADING, TAPS, Shared, fixed, oriented, per_pose_and_action
-from agents.planners.vin import VIN
+from agents.planners.vin import VIN, has_border
 from gridnav_env.dynamics.motion import Motion
 from gridnav_env.grid import GOAL, MOVER_PLANES
 
@@ -18,6 +21,8 @@ _HIDDEN = 16
 _FAINT = 1e-6
 """Added to each forecast. It keeps logs finite, and numbers from becoming denormal and slow."""
 _PACE = 3.0
+_SIGHT = 2 * HORIZON
+"""A mover and the agent that are further apart cannot meet within the horizon."""
 _FORECAST_MAPS = 4
 """Of a batch, those that the forecast learns from. Each has thousands of examples."""
 
@@ -112,12 +117,56 @@ class ForecastingVIN(VIN):
         return plans, errors / (future > 0).sum().clamp(min=1)
 
     def q_values(self, maps: Tensor, states: Tensor) -> Tensor:
-        count, _, rows, cols = maps.shape
         reward = self._reward(self.reward_net, maps[:, :-MOVER_PLANES])
-        everywhere = torch.arange(count * self.poses * rows * cols, device=maps.device)
-        q = self.module(reward, everywhere, self._steps(int(rows + cols)))
-        value = q.amax(dim=1).view(count, self.poses, rows, cols)
+        return self._back_through_time(maps, reward, self._still_values(reward), states)
 
+    def _still_values(self, reward: Cells) -> Tensor:
+        """V after the K steps, (B, O, H, W)."""
+        count, rows, cols = reward.kinds.shape
+        everywhere = torch.arange(count * self.poses * rows * cols, device=reward.kinds.device)
+        q = self.module(reward, everywhere, self._steps(int(rows + cols)))
+        return q.amax(dim=1).view(count, self.poses, rows, cols)
+
+    @torch.no_grad()
+    def plan_nearby(
+        self, maps: np.ndarray, states: np.ndarray, remembered: Callable[..., list[np.ndarray]]
+    ) -> np.ndarray:
+        """``forward`` at one state (B, 3) of each map, from only the movers that could meet it.
+
+        ``remembered(plan, maps)`` gives what ``plan`` makes of each map, and keeps it. The K steps
+        are then taken once an episode.
+        """
+        framed = has_border(planes := self.on_device(maps))
+        if framed.any() != framed.all():
+            parts = [
+                self.plan_nearby(maps[[at]], states[[at]], remembered) for at in range(len(maps))
+            ]
+            return np.concatenate(parts)
+        if not framed.any():
+            maps, states = walled_in(planes).numpy(force=True), states + np.array([0, 1, 1])
+
+        def still_values(still: np.ndarray) -> np.ndarray:
+            value = self._still_values(self._reward(self.reward_net, self.on_device(still)))
+            return value.float().numpy(force=True)[..., None]
+
+        values, size = remembered(still_values, maps[:, :-MOVER_PLANES]), np.array(maps.shape[2:])
+        side = np.minimum(size, 2 * _SIGHT + 1)
+        corners = (states[:, 1:] - _SIGHT).clip(0, size - side)
+        boxes = [np.s_[..., top : top + side[0], left : left + side[1]] for top, left in corners]
+        near = self.on_device(np.array([one[box] for one, box in zip(maps, boxes, strict=True)]))
+        value = np.array(
+            [one.reshape(-1, *size)[box] for one, box in zip(values, boxes, strict=True)]
+        )
+        at = np.arange(len(maps)), states[:, 0], *(states[:, 1:] - corners).T
+        reward = self._reward(self.reward_net, near[:, :-MOVER_PLANES])
+        flat = self.on_device(np.ravel_multi_index(at, value.shape))
+        q = self._back_through_time(near, reward, self.floats(value), flat)
+        return self._as_plans(q).float().numpy(force=True)
+
+    def _back_through_time(
+        self, maps: Tensor, reward: Cells, value: Tensor, states: Tensor
+    ) -> Tensor:
+        """Q₀ (N, C) at some states, from V (B, O, H, W) at the horizon."""
         on_reward, on_value = self.module.kernels()
         kernels = torch.cat([on_reward, self.on_movers(), on_value], dim=1).unflatten(2, (3, 3))
         log_chances, planes = self.forecast(maps).log(), reward.planes()

@@ -74,6 +74,13 @@ Level = Callable[[int], tuple[LocalNet, VIModule]]
 """Builds a reward net and a VI module that takes so many further reward channels."""
 
 
+def has_border(maps: Tensor) -> Tensor:
+    """Whether each of some maps (B, P, H, W) has wall all round its edge."""
+    walls = maps[:, WALLS]
+    border = torch.cat([walls[:, 0], walls[:, -1], walls[:, :, 0], walls[:, :, -1]], dim=1)
+    return border.amin(dim=1) > 0.5
+
+
 def check_iterations(iterations: int | None) -> int | None:
     """K, or None to leave it to the map."""
     return None if iterations is None else checks.whole("iterations", iterations, 1, MAX_ITERATIONS)
@@ -162,9 +169,7 @@ class VIN(Planner):
 
     def forward(self, maps: Tensor, states: Tensor) -> Tensor:
         # Zero padding would look like open floor, so a map with no border is given one.
-        traced, walls = is_traced(), maps[:, WALLS]
-        border = torch.cat([walls[:, 0], walls[:, -1], walls[:, :, 0], walls[:, :, -1]], dim=1)
-        framed = border.amin(dim=1) > 0.5
+        traced, framed = is_traced(), has_border(maps)
         if not traced and framed.all():
             return self._plan(maps, states)
         (index, pose, row, col), (rows, cols) = self.unravel(maps, states), maps.shape[2:]
@@ -185,7 +190,9 @@ class VIN(Planner):
         return math.ceil(self._sight * (self.iterations or usual))
 
     def _plan(self, maps: Tensor, states: Tensor) -> Tensor:
-        q = self.q_values(maps, states)
+        return self._as_plans(self.q_values(maps, states))
+
+    def _as_plans(self, q: Tensor) -> Tensor:
         value = q.detach().amax(dim=1, keepdim=True)  # It is only ever read.
         return torch.cat([linear(q, self.read_out()), value], dim=1)
 

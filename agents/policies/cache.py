@@ -71,10 +71,10 @@ class PlanCache:
         self, plan: Plan, sources: list[nn.Module], maps: np.ndarray, states: np.ndarray
     ) -> np.ndarray:
         """Of ``tables``, the rows for one state (B,) of each map."""
-        tables = self.tables(plan, sources, maps)
+        tables = self.tables(sources, plan, maps)
         return np.array([table[at] for table, at in zip(tables, states.tolist(), strict=True)])
 
-    def tables(self, plan: Plan, sources: list[nn.Module], maps: np.ndarray) -> list[np.ndarray]:
+    def tables(self, sources: list[nn.Module], plan: Plan, maps: np.ndarray) -> list[np.ndarray]:
         """Each map's plan, a row to a state. ``plan`` makes any missing, from ``sources``."""
         self._forget_if_stale(sources, maps)
         keys, plans = _keys(maps), self._plans

@@ -162,7 +162,7 @@ class ModelPolicy(GridPolicy):
         plan = partial(self.plan, wants=wants)
         if not self._sense.drifting().any():
             return self._cache.read(plan, sources, maps, self.planes.flat(states, maps))[:, :-1]
-        stills, scores = self._stills(maps, partial(self._cache.tables, plan, sources)), []
+        stills, scores = self._stills(maps, partial(self._cache.tables, sources, plan)), []
         for still, cells, (pose, row, col) in zip(
             stills, self._sense.cells(maps), states.tolist(), strict=True
         ):

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from agents.layers.operators import has_tangent, is_traced
 from agents.planners import make_planner, planner_options
-from agents.planners.encoders import Encoder
+from agents.planners.encoders import Encoder, PatchEncoder
+from agents.planners.forecasting import ForecastingVIN
 from agents.planners.replanning import is_worth_mending
 from agents.policies.cache import PlanCache, plan_at, plan_everywhere
 from agents.policies.critic import critic_inputs, facings, make_critic, traceable_critic_inputs
@@ -73,6 +74,8 @@ class Network(nn.Module):
         if planner.training or not planner.plans_whole_map:  # Dropout must be drawn anew.
             with torch.no_grad():
                 return plan_at(planner, maps, flat).float().numpy(force=True)
+        if isinstance(planner, ForecastingVIN) and isinstance(planner.encoder, PatchEncoder):
+            return planner.plan_nearby(maps, states, partial(self._cache.tables, [planner]))
         if is_worth_mending(planner, maps):
             return self._cache.mended(planner, maps, states)
         return self._cache.read(partial(plan_everywhere, planner), [planner], maps, flat)

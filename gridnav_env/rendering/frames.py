@@ -95,9 +95,11 @@ def draw_scene(
         sprite = _sprite("mover", size, tuple(HEADINGS[heading].tolist()))
         surface.blit(sprite, (col * size, row * size))
     row, col = locate(scene.planes[GOAL]).tolist()
-    marks: tuple = ("start", points[0]), ("goal", ((col + 0.5) * size, (row + 0.5) * size))
-    marks = marks if scene.planes[GOAL, row, col] else marks[:1]  # A goal may be hidden.
-    for name, centre in (*marks, ("crash" if scene.crashed else "agent", points[-1])):
+    marks = [("start", point) for point in points[:1]]
+    if scene.planes[GOAL, row, col]:  # It may be hidden.
+        marks.append(("goal", ((col + 0.5) * size, (row + 0.5) * size)))
+    marks += [("crash" if scene.crashed else "agent", point) for point in points[-1:]]
+    for name, centre in marks:
         sprite = _sprite(name, round(mark), scene.heading)
         surface.blit(sprite, sprite.get_rect(center=centre))
     return frame

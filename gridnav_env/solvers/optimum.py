@@ -64,3 +64,17 @@ def _sweep(planes: np.ndarray, rules: Record, horizon: int, chosen: np.ndarray) 
         if change < 1e-13:
             break
     return values[:ended].reshape(rules.poses, rows, cols)
+
+
+@kernel
+def greedy_actions(planes: np.ndarray, rules: Record, values: np.ndarray) -> np.ndarray:
+    """The best action in each state, if the states that follow have some values (O, H, W)."""
+    actions, returns = np.zeros(values.shape, np.int64), np.empty(rules.actions)
+    for state in np.ndindex(*values.shape):
+        returns[:] = 0.0
+        for action in range(rules.actions):
+            for move, chance in veers(rules, action):
+                after, reward, _, ends = outcome(planes, rules, state, move)
+                returns[action] += chance * (reward + (0.0 if ends else values[after]))
+        actions[state] = returns.argmax()
+    return actions

@@ -215,3 +215,18 @@ def test_a_route_with_a_bump_is_not_the_shortest():
     world = {"map": ROOM, "start": (0, 0), "goal": (0, 2), "on_collision": "stay"}
     scores = evaluate(Script(N, E, E), **world)
     assert (scores.success, scores.collision, scores.shortest) == (1, 1, 0)
+
+
+def test_an_array_of_actions_is_marked():
+    world = {"map": ["S..", ".#G"], "moves": 4}
+    right, wrong = evaluate([[1, 1, 2], [0, 0, 0]], **world), evaluate(np.full(6, 1), **world)
+    assert (right.success, right.regret, wrong.success) == (1, 0, 0)
+    assert wrong.regret == pytest.approx(2)
+    for actions, rules, words in (
+        (np.zeros((3, 2)), world, "of shape \\(2, 3\\)"),
+        (np.full(6, 4), world, "from 0 to 3"),
+        (np.zeros(6), {"map": world["map"]}, "give moves"),
+        (np.zeros((16, 16)), {}, "needs a fixed map"),
+    ):
+        with pytest.raises(ValueError, match=words):
+            evaluate(actions, **rules)

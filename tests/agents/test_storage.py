@@ -163,6 +163,13 @@ def test_demonstrations_format_2():
     assert data.maps.shape == (5, 2, 7, 7) and set(data.poses) == {0, 1, 2, 3}
 
 
+def test_demonstrations_format_3():
+    data = Demonstrations.load(FIXTURES / "demonstrations-3.npz")
+    shown = data.env_arguments()
+    assert (shown["movers"], shown["wander"], shown["terrain"]) == (3, 0.25, (1, "pit"))
+    assert data.movers.shape == (len(data.actions), 3, 3) and data.motion.actions == 5
+
+
 @pytest.mark.parametrize("name", ["run-1", "run-2", "run-2-model", "run-3"])
 def test_a_stored_run_resumes(tmp_path, name):
     folder = shutil.copytree(FIXTURES / name, tmp_path / "run")

@@ -71,7 +71,7 @@ def test_a_pit_blocks_no_corner():
 def test_generated_pits_are_few_and_never_part_the_floor(layout):
     rules = {"layout": layout, "size": 15, "terrain": (3, "pit"), "moves": 4}
     batch = observations(200, **rules, start=(1, 1))
-    assert 0.3 < batch[:, 4].sum() / 200 < 12 and batch[:, 3].any(axis=(1, 2)).all()
+    assert 1 < batch[:, 4].sum() / 200 < 12 and batch[:, 3:].any(axis=(2, 3)).mean() > 0.99
     for walls, goal, agent, mud, pits in batch.astype(bool):
         assert not (pits & (walls | goal | agent | mud)).any()
         assert label(~walls & ~pits)[1] <= label(~walls)[1]

@@ -11,7 +11,9 @@ from gridnav_env.rendering import frames, palette
 from gridnav_env.rendering.frames import pygame
 from gridnav_env.rendering.window import Window
 from tests.gridnav_env.test_maps import TEXT, write
+from tests.gridnav_env.test_pits import FOUR_BY_THREE
 from tests.worlds import ROOM, SE, E, make
+from train.drawing import sweeps
 from train.drawing.episodes import episode_frames, film
 from train.drawing.files import save_frames
 from train.notebook import show_episode, show_map, show_value_iteration
@@ -164,6 +166,35 @@ def test_a_notebook_shows_episodes_arrays_and_value_iteration():
     for agent in (None, "vin"):
         steps = show_value_iteration(agent, size=8).frames
         assert len({frame[40:550].tobytes() for frame in steps}) > 3
+
+
+def test_exact_value_iteration_runs_until_it_has_converged_on_one_scale(monkeypatch):
+    panels, draw = [], sweeps.value_panel
+    monkeypatch.setattr(sweeps, "value_panel", lambda *one: panels.append(one) or draw(*one))
+    show_value_iteration(**FOUR_BY_THREE)
+    (*_, first_scale, _), (*_, last_scale, marks) = panels[0], panels[-1]
+    assert marks.numbers[2] == pytest.approx([0.705, 0.655, 0.611, 0.388], abs=1e-3)
+    assert marks.steps[2].tolist() == [[-1, 0], [0, -1], [0, -1], [0, -1]]
+    assert (first_scale.levels == last_scale.levels).all() and not marks.where[:2, 3].any()
+
+
+def test_a_map_names_its_moves_and_a_picture_takes_a_title_and_any_format(tmp_path):
+    rows, east = ["S...", "...G"], np.full(8, 1)
+    assumed, told = (
+        show_map(rows, actions=east, **moves).frames[0] for moves in ({}, {"moves": 4})
+    )
+    assert (assumed[:40] != told[:40]).any() and (assumed[40:] != told[40:]).any()
+    values = np.arange(8.0)
+    plain = show_map(rows, values).frames[0]
+    assert (
+        show_map(rows, values + 9 * (values == 7)).frames[0] == plain
+    ).all()  # The goal has none.
+    assert (show_map(np.zeros((2, 4)), values, start=(0, 0), goal=(1, 3)).frames[0] == plain).all()
+    titled = show_map(rows, values, title="A")
+    assert (titled.frames[0][-len(plain) :] == plain).all() and len(titled.frames[0]) > len(plain)
+    for name, start in (("a.svg", b"<?xml"), ("a.pdf", b"%PDF")):
+        titled.save(tmp_path / name)
+        assert (tmp_path / name).read_bytes().startswith(start)
 
 
 def test_a_progress_bar_does_not_flood_a_log(gridnav):

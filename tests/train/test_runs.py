@@ -185,3 +185,28 @@ def test_runs_that_start_together_get_folders_of_their_own(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         folders = set(pool.map(lambda _: new_folder(tmp_path / "runs", "a"), range(16)))
     assert len(folders) == 16
+
+
+def test_a_run_that_learned_nothing_says_so_and_has_early_points(gridnav, tmp_path):
+    rules = "--layout", "maze", "--size", 11, "--moves", 4, "--learning-rate", 1e-9
+    code, out, _ = gridnav(
+        "train", "--algo", "sarsa", "--no-pretrain", "--steps", 26_000, *rules, "--out", "run"
+    )
+    assert (
+        code == 0
+        and "Warning: the agent reaches the goal in only" in out
+        and "--no-pretrain" in out
+    )
+    rows = csv.DictReader((tmp_path / "run/metrics.csv").read_text().splitlines())
+    assert sum(int(row["step"]) < 2600 for row in rows) == 4
+
+
+def test_gamma_and_epsilon_reach_the_algorithm():
+    env = {"map": ["S..G"]}
+    sarsa = build_model(RunConfig(algo="tabular-sarsa", gamma=0.5, epsilon=0.3, env=env))
+    assert (sarsa.gamma, sarsa.exploration[:2]) == (0.5, (0.3, 0.3))
+    assert build_model(RunConfig(algo="dqn", epsilon=0, env=env)).exploration_final_eps == 0
+    model = build_model(RunConfig(algo="model", gamma=0.9, epsilon=0.2))
+    assert (model.policy.blueprint["gamma"], model.epsilon) == (0.9, 0.2)
+    with pytest.raises(ValueError, match="drop epsilon"):
+        RunConfig(epsilon=0.1)

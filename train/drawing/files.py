@@ -1,4 +1,4 @@
-"""Frames as a GIF or a PNG."""
+"""Frames as a GIF, or one as a still picture."""
 
 import collections
 import io
@@ -7,13 +7,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+from matplotlib.image import imsave
 from PIL import Image
 
 from agents.storage.files import write_atomically
 from gridnav_env import checks
 from train.drawing.gif import encode_gif
 
-FORMATS = ".gif", ".png"
+FORMATS = ".gif", ".png", ".svg", ".pdf"
 
 
 def picture_format(path: str | os.PathLike[str]) -> str:
@@ -22,15 +23,18 @@ def picture_format(path: str | os.PathLike[str]) -> str:
 
 
 def save_frames(frames: Iterable[np.ndarray], path: str | os.PathLike[str]) -> None:
-    """Writes a looping GIF, or the last frame as a PNG. A GIF lingers on repeated frames."""
-    if picture_format(path) == ".gif":
+    """Writes a looping GIF, which lingers on repeated frames; or the last frame as a still."""
+    if (extension := picture_format(path)) == ".gif":
         write_atomically(path, encode_gif(frames))
     else:
-        write_atomically(path, encode_png(collections.deque(frames, maxlen=1)[0]))
+        write_atomically(path, encode_still(collections.deque(frames, maxlen=1)[0], extension[1:]))
 
 
-def encode_png(frame: np.ndarray) -> bytes:
-    """An RGB frame as a file's content."""
+def encode_still(frame: np.ndarray, kind: str = "png") -> bytes:
+    """An RGB frame as a file's content. An SVG or a PDF holds its pixels, with no loss."""
     content = io.BytesIO()
-    Image.fromarray(frame).save(content, "PNG")
+    if kind == "png":
+        Image.fromarray(frame).save(content, kind)
+    else:
+        imsave(content, frame, format=kind)
     return content.getvalue()

@@ -10,7 +10,7 @@ from agents import Agent
 from gridnav_env.dynamics.observations import observation_of
 from gridnav_env.grid import GOAL, WALLS
 from gridnav_env.rendering.frames import cell_pixels, draw_scene, paint, pygame, surface_of
-from gridnav_env.rendering.palette import FLOOR, INK, MOVER_MARK, PAPER
+from gridnav_env.rendering.palette import AGENT_MARK, FLOOR, INK, MOVER_MARK, PAPER
 from gridnav_env.scene import Scene
 
 _MARGIN, _TITLE, _FOOT, _BAR = 16, 40, 40, 10
@@ -30,7 +30,7 @@ class Heat(NamedTuple):
 
 
 def heat(values: np.ndarray, shown: np.ndarray, palette: str, by_rank: float) -> Heat:
-    """Colours that are brighter where the values are higher.
+    """Colours that are brighter where the values are higher. Several maps may share one scale.
 
     They go ``by_rank`` in part or whole, because a planner's units are its own and a few values
     can dwarf the rest.
@@ -84,6 +84,21 @@ class Marks(NamedTuple):
                 surface.blit(text, (col * size + 3, row * size + 3))
 
 
+def value_panel(title: str, scene: Scene, values: Heat, marks: Marks) -> Panel:
+    """Values under a scene. The goal is left plain: no move is made from it, so it has no value."""
+    colours = np.where(scene.planes[GOAL, ..., None], np.array(FLOOR, np.uint8), values.colours)
+    size = cell_pixels(colours.shape[:2])
+    if len(scene.route) != 1 or marks.numbers is None or size < _NUMBER_PIXELS:
+        return Panel(title, draw_scene(scene, paint(colours), marks.draw), values)
+    # A letter marks the start, since the agent would hide the number and the arrow there.
+    picture = draw_scene(scene._replace(route=[]), paint(colours), marks.draw)
+    (row, col), letter = scene.route[0], label("S", size // 2, AGENT_MARK)
+    corner = letter.get_rect(bottomright=((col + 1) * size - 2, (row + 1) * size - 2))
+    surface_of(picture).fill(PAPER, corner)
+    surface_of(picture).blit(letter, corner)
+    return Panel(title, picture, values)
+
+
 class Insights:
     """An agent's reward and value maps for one map, as far as it is known."""
 
@@ -99,10 +114,7 @@ class Insights:
         floor = free & ~agent.settings.pits_on(known)
         by_pose, onward = insight.value.reshape(-1, *free.shape), floor & (known[GOAL] == 0)
         value = by_pose.max(axis=0)
-        # No move is made from the goal, so its own value is never learned.
-        value = np.where(known[GOAL], value[floor].max(), value)
-        self._value = heat(value, floor, "viridis", by_rank=1)
-        self._backdrop, steps = paint(self._value.colours), None
+        self._value, steps = heat(value, onward, "viridis", by_rank=1), None
         if cell_pixels(free.shape) >= _ARROW_PIXELS:
             turns = motion.poses > 1
             steps = (
@@ -124,12 +136,11 @@ class Insights:
         """Those that the agent has. The route goes under the arrows."""
         if self._value is None:
             return []
-        picture = draw_scene(scene, self._backdrop, self._marks.draw)
         first = self._reward
         if self._forecast is not None:
             ahead = draw_scene(scene._replace(route=scene.route[-1:]), self._forecast)
             first = [Panel(f"Its forecast of the next {_SHOWN_STEPS} steps", ahead)]
-        return [*first, Panel(self._title, picture, self._value)]
+        return [*first, value_panel(self._title, scene, self._value, self._marks)]
 
 
 def _forecast_colours(forecast: np.ndarray, free: np.ndarray) -> np.ndarray:
@@ -153,6 +164,17 @@ def side_by_side(panels: list[Panel]) -> np.ndarray:
         surface_of(frame).blit(label(title), (left, top - 28))
         if scale is not None:
             _draw_bar(frame, scale, top + len(picture) + 6, left, across - _MARGIN)
+    return frame
+
+
+def with_title(frame: np.ndarray, title: str | None) -> np.ndarray:
+    """A frame under a heading, if there is one."""
+    if title is None:
+        return frame
+    text = label(str(title), 40)
+    wider = max(0, text.get_width() + 2 * _MARGIN - frame.shape[1])
+    frame = np.pad(frame, ((_TITLE + _MARGIN, 0), (0, wider), (0, 0)), constant_values=PAPER[0])
+    surface_of(frame).blit(text, (_MARGIN, _MARGIN))
     return frame
 
 

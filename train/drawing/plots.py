@@ -50,7 +50,7 @@ def _save(figure: Figure, path: Path) -> None:
 
 
 @mpl.rc_context(_STYLE)
-def learning_curve(metrics: list[dict[str, Any]], path: Path, has_fog: bool) -> None:
+def learning_curve(metrics: list[dict[str, Any]], title: str, path: Path, has_fog: bool) -> None:
     """Validation success and return through each phase of a run."""
     phases = [phase for phase in _PHASES if any(row["phase"] == phase for row in metrics)]
     figure = Figure((4.5 * len(phases) + 0.5, 5.5), layout="constrained")
@@ -74,6 +74,7 @@ def learning_curve(metrics: list[dict[str, Any]], path: Path, has_fog: bool) -> 
     for axes, label in zip(grid[:, 0], ("% of validation tasks", "validation return"), strict=True):
         axes.set_ylabel(label)
         axes.legend()
+    figure.suptitle(title)
     _save(figure, path)
 
 
