@@ -86,10 +86,8 @@ def model_learning(size: int, **settings: Any) -> Workload:
 def in_minigrid(size: int) -> Workload:
     """A model that learned at 8×8 finds a key, a door and the goal."""
     name = "minigrid:MiniGrid-DoorKey-8x8-v0"
-    model, env = (
-        ModelBased(ModelPolicy, gym.make(name), seed=0).learn(2000),
-        gym.make(name, size=size),
-    )
+    model = ModelBased(ModelPolicy, gym.make(name), seed=0).learn(2000)
+    env = gym.make(name, size=size)
 
     def work() -> None:
         (observation, _), memory = env.reset(seed=0), None

@@ -89,10 +89,8 @@ def scipy_route(walls: np.ndarray, start: Cell, goal: Cell) -> float:
 
 
 def layer_race() -> Race:
-    costs, goal = (
-        (0.1 + torch.rand(64, 30, 40)).requires_grad_(),
-        torch.zeros(64, 30, 40, dtype=torch.bool),
-    )
+    costs = (0.1 + torch.rand(64, 30, 40)).requires_grad_()
+    goal = torch.zeros(64, 30, 40, dtype=torch.bool)
     goal[:, 3, 4], arrays, threads = True, costs.detach().numpy(), torch.get_num_threads()
     assert np.allclose(distance_map(costs, goal)[0].detach(), scipy_distances(arrays[0], (3, 4)))
     torch.set_num_threads(1)
@@ -126,10 +124,8 @@ def races() -> Iterator[Race]:
 
     # More episodes than the policy remembers plans for, so that each round plans them all again.
     seen = expert_episodes(1500)
-    ours, theirs = (
-        predicting(model_of(VINPolicy), seen),
-        predicting(model_of(PlainPolicy), seen[:500]),
-    )
+    ours = predicting(model_of(VINPolicy), seen)
+    theirs = predicting(model_of(PlainPolicy), seen[:500])
     yield race("`predict` along episodes, a step", ours, PLAIN, theirs, (len(seen), 500))
 
     agent = load_agent("vin")

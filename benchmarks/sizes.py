@@ -59,10 +59,8 @@ def started(size: int, **settings: object) -> gym.Env:
 def learning(algo: str, size: int) -> float | None:
     if size > 64:
         return None
-    steps, model = (
-        25_000,
-        build_model(RunConfig("converged", algo, env={"size": size})),
-    )
+    steps = 25_000
+    model = build_model(RunConfig("converged", algo, env={"size": size}))
     model.learn(200)
     return seconds(lambda: model.learn(steps)) / model.num_timesteps
 

@@ -28,10 +28,8 @@ def stamp(plane: np.ndarray, row: int, col: int, radius: float, value: int) -> N
         return
     for r in range(max(0, row - reach), min(plane.shape[0], row + reach + 1)):
         for c in range(max(0, col - reach), min(plane.shape[1], col + reach + 1)):
-            inside, cell = (
-                (r - row) ** 2 + (c - col) ** 2 <= radius * radius,
-                (np.uint32(r), np.uint32(c)),
-            )
+            inside = (r - row) ** 2 + (c - col) ** 2 <= radius * radius
+            cell = np.uint32(r), np.uint32(c)
             plane[cell] = value if inside else plane[cell]
 
 

@@ -61,7 +61,7 @@ def _terrain(name: str, value: Any) -> tuple[float | str, ...]:
 
 def _number_or_word(text: str) -> float | str:
     try:
-        return float(text)
+        return int(text) if text.isdecimal() else float(text)
     except ValueError:
         return text
 

@@ -87,6 +87,8 @@ class Settings(Options):
             raise ValueError("shaping would give away the goal that hide_goal hides; drop one")
         if self.movers and self.has_fog:
             raise ValueError("movers cannot be played under fog; drop movers or view_radius")
+        if (self.movers or PIT in self.terrain) and self.hazard_reward >= self.goal_reward:
+            raise ValueError("a pit or a mover would pay as well as the goal; lower hazard_reward")
         if self.wander and not self.movers:
             raise ValueError("wander makes movers turn, and there are none; give movers too")
         if self.movers and self.movers >= (floor := np.count_nonzero(~self.floor_plan)):

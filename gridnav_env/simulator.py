@@ -122,7 +122,7 @@ class Simulator:
         """
         which = self._all if which is None else which
         if not options:
-            if self._has_borrowed:  # A map that was given for one episode must go again.
+            if self._has_borrowed:  # What options did to the map was for one episode.
                 self.maps[which] = self._source.blank
             self._source.draw(self._batch, which)
         else:
@@ -132,7 +132,7 @@ class Simulator:
             maps[which] = source.blank
             source.draw((maps, movers, episodes), which)
             self.maps[:], self._movers[:], self.episodes[:] = maps, movers, episodes
-            self._has_borrowed |= "map" in options
+            self._has_borrowed = True
         self.started = True
         self._begin()
 

@@ -160,10 +160,8 @@ class StepwiseAlgorithm(BaseAlgorithm):
 
         With ``reset_num_timesteps=False`` it goes on from the steps that the last call gathered.
         """
-        name, fresh = (
-            tb_log_name or type(self).__name__,
-            reset_num_timesteps or self._last_obs is None,
-        )
+        name = tb_log_name or type(self).__name__
+        fresh = reset_num_timesteps or self._last_obs is None
         total, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, name, progress_bar
         )

@@ -48,23 +48,23 @@ def exact_returns(simulator: Simulator, tasks: Columns, table: np.ndarray | None
     optimal, expected = teacher.copy(), simulator.episodes["total"].copy()
     # Where the teacher is right, has the time and beats giving up, its return is the optimum.
     settled = (tasks["steps"] <= limits) & (teacher >= quitting_return(rules, limits))
+    if rules["pits"] or settings.movers:
+        settled &= teacher >= settings.hazard_reward - rules["step_cost"]
     for index in np.flatnonzero(~(settled & settings.teacher_is_right)):
         planes, limit = simulator.maps[index], int(limits[index])
         work = motion.poses * settings.cells * min(limit, 8 * sum(settings.size))
         if settings.movers or work > _EXACT_WORK:
             teacher[index] = optimal[index] = np.nan
             continue
-        start, taught = (
-            tuple(simulator.episodes["start"][index]),
-            solve(planes[None], rules).optimal,
-        )
+        start = tuple(simulator.episodes["start"][index])
+        taught = solve(planes[None], rules).optimal
         optimal[index] = optimal_values(planes, rules, limit)[start]
         teacher[index] = policy_values(planes, rules, limit, taught[0])[start]
         if table is not None and settings.slip:
             chosen = np.eye(motion.actions, dtype=bool)[table[index]]
             expected[index] = policy_values(planes, rules, limit, chosen)[start]
     return {
-        "teacher": tasks["replanner_total"] if settings.has_fog else teacher,
+        "teacher": tasks.get("teacher", teacher),
         "optimal": optimal,
         "expected": expected,
     }
@@ -83,4 +83,6 @@ def replanner_outcomes(simulator: Simulator, limits: np.ndarray) -> Columns:
     twin = copy.deepcopy(simulator, {id(simulator.settings): simulator.settings})
     twin.episodes["limit"] = limits
     finish(twin, twin.replanner_actions)
-    return {f"replanner_{name}": column for name, column in outcomes(twin).items()}
+    columns = {f"replanner_{name}": column for name, column in outcomes(twin).items()}
+    total = columns.pop("replanner_total")
+    return columns | {"teacher" if simulator.settings.has_fog else "replanner_return": total}

@@ -58,10 +58,8 @@ def play_out(agent: Agent, simulator: Simulator, deterministic: bool = True) -> 
         table = agent.policy.greedy_actions(simulator.observe())
         trail = simulator.follow(table)
         return Played(trail, table, np.zeros((len(trail), 0, 3), np.int16))
-    first, act = (
-        (simulator.episodes["state"][0], simulator.movers[0]),
-        AgentActor(agent, simulator, deterministic),
-    )
+    first = simulator.episodes["state"][0], simulator.movers[0]
+    act = AgentActor(agent, simulator, deterministic)
     moments = [tuple(map(np.copy, first)) for live, _ in play(simulator, act) if live[0] == 0]
     trail, movers = map(np.array, zip(*moments, first, strict=True))
     return Played(trail, None, movers)

@@ -127,7 +127,7 @@ class Scores:
         replanner_excess_length: Likewise.
         detours_saved: Of all that the replanner walks beyond the shortest paths, the share that the
             agent does not. A failure of either is charged its whole time limit.
-        replanner_return: The replanner's ``episode_return``.
+        replanner_return: Among movers, the replanner's ``episode_return``.
     """
 
     episodes: int
@@ -168,10 +168,8 @@ class Scores:
             lines.append(f"{'tasks':<18}{self.tasks:>8}")
         if not math.isnan(self.timeout.low):
             lines[-1] += "   95% interval"
-        replanner_teaches = (
-            self.replanner_return is not None and self.replanner_return == self.teacher_return
-        )
-        remarks = _REMARKS_UNDER_FOG if replanner_teaches else _REMARKS
+        under_fog = self.replanner_success is not None and self.replanner_return is None
+        remarks = _REMARKS_UNDER_FOG if under_fog else _REMARKS
         for name, label in (_SHARES | _RETURNS).items():
             if (item := getattr(self, name)) is not None:
                 form = "z.2%" if name in _SHARES else "z.4f"

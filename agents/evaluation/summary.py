@@ -67,9 +67,10 @@ def _of_the_replanner(raw: Columns) -> Measures:
     arrived, length = raw["replanner_success"], raw["replanner_length"]
     measures = {
         "replanner_success": arrived,
-        "replanner_return": raw["replanner_total"],
         "replanner_excess_length": _excess(length, raw["best"])[arrived],
     }
+    if "replanner_return" in raw:
+        measures["replanner_return"] = raw["replanner_return"]
     # A failure is charged its whole time limit, or giving up early would look like a short cut.
     ours = np.where(raw["success"], raw["length"], np.maximum(raw["length"], raw["limit"]))
     theirs = np.where(arrived, length, np.maximum(length, raw["limit"]))

@@ -5,7 +5,7 @@ import io
 import os
 import zipfile
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +22,16 @@ from gridnav_env.simulator import Episode
 FORMAT = 3
 MAX_UNPACKED_BYTES = 2**31
 _OPTIONAL = "layout", "poses", "view_radius", "hide_goal", "pits", "movers", "wander"
+
+
+class Routes(NamedTuple):
+    """Each episode's map and length (E,); and each step's state (T, 3), action and movers."""
+
+    maps: np.ndarray
+    lengths: np.ndarray
+    states: np.ndarray
+    actions: np.ndarray
+    movers: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -168,14 +178,14 @@ class Demonstrations:
         firsts = np.cumsum(self.episode_length) - self.episode_length
         ends = {"start": self.positions[firsts], "goal": locate(self.maps[:, GOAL])}
         shared = {name: one[0] for name, one in ends.items() if (one == one[0]).all()}
+        if (ground := self.maps[:, TERRAIN:]).size and (ground == ground[0]).all():
+            shared["zones"] = ground[0]
         return rules | {"map": walls[0]} | shared
 
     def remaining(self, action_lengths: np.ndarray | None = None) -> np.ndarray:
         """The length still walked from each step, (T,). NaN in an episode that misses its goal."""
-        steps, lengths = (
-            self.motion.offset[self.step_poses, self.actions],
-            (self.motion.length if action_lengths is None else action_lengths)[self.actions],
-        )
+        steps = self.motion.offset[self.step_poses, self.actions]
+        lengths = (self.motion.length if action_lengths is None else action_lengths)[self.actions]
         walked, ends = np.cumsum(lengths), np.cumsum(self.episode_length) - 1
         goals = locate(self.maps[:, GOAL])[self.episode_map]
         arrived = (self.positions[ends] + steps[ends] == goals).all(axis=1)
@@ -207,19 +217,19 @@ class Demonstrations:
     @classmethod
     def from_episodes(cls, episodes: Sequence[Episode], settings: Settings) -> Self:
         """From episodes in an env. Every fifth is held out."""
-        (maps, states, actions, movers), index = (
-            zip(*episodes, strict=True),
-            np.arange(len(episodes)),
-        )
-        held_out = (index % 5 == 4) | (settings.split != "train")
-        routes = index, np.array(list(map(len, actions)))
+        maps, states, actions, movers = zip(*episodes, strict=True)
+        index = np.arange(len(episodes))
         steps = (np.concatenate(one) for one in (states, actions, movers))
-        return cls.recorded(settings, np.array(maps), held_out, *routes, *steps)
+        routes = Routes(index, np.array([len(one) for one in actions]), *steps)
+        held_out = (index % 5 == 4) | (settings.split != "train")
+        return cls.recorded(settings, np.array(maps), held_out, routes)
 
     @classmethod
-    def recorded(cls, settings: Settings, *arrays: np.ndarray) -> Self:
-        """From the first four fields, and then each step's state (T, 3), action and movers."""
-        maps, held_out, episode_map, episode_length, states, actions, movers = arrays
+    def recorded(
+        cls, settings: Settings, maps: np.ndarray, held_out: np.ndarray, routes: Routes
+    ) -> Self:
+        """From routes under some settings."""
+        episode_map, episode_length, states, actions, movers = routes
         return cls(
             maps=maps,
             held_out=held_out,

@@ -201,4 +201,6 @@ def _matching(source: Any, settings: Settings, any_size: bool) -> Demonstrations
             f"the demonstrations have {data.maps.shape[1] - 2} kinds of terrain, and the env has "
             f"{len(settings.terrain)}; make them agree"
         )
+    if (settings.pits != (False if data.pits is None else data.pits)).any():
+        raise ValueError("the demonstrations and the env differ in their pits; make them agree")
     return data

@@ -1,11 +1,12 @@
 """Recording the expert's routes as demonstrations."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from agents.imitation.demonstrations import MAX_UNPACKED_BYTES, Demonstrations
+from agents.imitation.demonstrations import MAX_UNPACKED_BYTES, Demonstrations, Routes
 from agents.progress import progress_bar
 from gridnav_env import checks
 from gridnav_env.dynamics.movers import mover_planes
@@ -13,6 +14,7 @@ from gridnav_env.playing import play
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator, Tasks
 from gridnav_env.solvers.through_time import first_moves
+from gridnav_env.tasks.movers import CLEARANCE
 
 _CELLS_A_DRAW = 2**20
 """Of all the episodes that are recorded side by side."""
@@ -42,6 +44,7 @@ def expert_demonstrations(
         seed: The same seed gives the same routes.
         progress: Whether to show a bar on stderr.
         **settings: The env's arguments. The routes do not slip. Under fog they are the replanner's.
+            Under ``wander`` those that fail are left out.
     """
     world = Settings.of(**settings)
     checks.whole("maps", maps, 1, min(10**7, MAX_UNPACKED_BYTES // int(np.prod(world.shape))))
@@ -50,7 +53,7 @@ def expert_demonstrations(
     rng = np.random.default_rng(checks.whole("seed", seed, 0))
     size = world.how_many(_CELLS_A_DRAW // starts, 1024)
     edges = sorted({*range(0, maps, size), kept, maps})
-    parts = []
+    drawn, parts = [], []
     for first, last in itertools.pairwise(
         progress_bar("recording", progress, len(edges), iterable=edges)
     ):
@@ -59,26 +62,29 @@ def expert_demonstrations(
         simulator.seed(int(rng.integers(2**63)))
         simulator.deal_levels(first)
         simulator.reset()
-        parts.append((simulator.maps, *_routes(simulator, starts, rng)))
-    drawn, *routes = (np.concatenate(part) for part in zip(*parts, strict=True))
-    index = np.arange(maps)
-    held = (index >= kept) | (world.split != "train")
-    return Demonstrations.recorded(world, drawn, held, index.repeat(starts), *routes)
+        drawn.append(simulator.maps)
+        parts += [one._replace(maps=first + one.maps) for one in _routes(simulator, starts, rng)]
+    routes = Routes(*(np.concatenate(part) for part in zip(*parts, strict=True)))
+    held = (np.arange(maps) >= kept) | (world.split != "train")
+    return Demonstrations.recorded(world, np.concatenate(drawn), held, routes)
 
 
-def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> list[np.ndarray]:
+def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> Iterator[Routes]:
     """``_walk`` from several starts on each map."""
     settings = source.settings.replace(slip=0.0, max_steps=None)
     distance, optimal = source.expert()
     near = (distance > 0) & (distance < np.inf) & (distance <= (settings.max_distance or np.inf))
-    near &= ~mover_planes(source.movers, settings.size).any(axis=1, keepdims=True)
+    if settings.movers:
+        from scipy.ndimage import maximum_filter
+
+        marks = mover_planes(source.movers, settings.size).any(axis=1, keepdims=True)
+        near &= ~maximum_filter(marks, 2 * CLEARANCE + 1, axes=(2, 3))
     origins = source.episodes["start"].repeat(starts, axis=0)
     if settings.start is None:
         near[np.arange(len(near)), *source.episodes["start"].T] = True
         shuffled = [rng.permutation(np.flatnonzero(one)) for one in near]
         flat = np.concatenate([np.resize(one, starts) for one in shuffled])
         origins = np.stack(np.unravel_index(flat, near.shape[1:]), axis=1)
-    walks = []
     for which in np.split(
         np.arange(len(origins)), range(checks.MAX_ENVS, len(origins), checks.MAX_ENVS)
     ):
@@ -87,12 +93,11 @@ def _routes(source: Simulator, starts: int, rng: np.random.Generator) -> list[np
             settings, len(which), Tasks(source.maps[maps], origins[which], source.movers[maps])
         )
         walker.seed(int(source.episodes["seed"][maps[0]]))
-        walks.append(_walk(walker, optimal, maps))
-    return [np.concatenate(part) for part in zip(*walks, strict=True)]
+        yield _walk(walker, optimal, maps)
 
 
-def _walk(walker: Simulator, optimal: np.ndarray, maps: np.ndarray) -> list[np.ndarray]:
-    """The episodes' lengths, and each step's state, action and movers, episode after episode."""
+def _walk(walker: Simulator, optimal: np.ndarray, maps: np.ndarray) -> Routes:
+    """The episodes that arrive. Among movers that wander, not all do."""
     settings, states = walker.settings, walker.episodes["state"]
 
     def teacher(live: np.ndarray) -> np.ndarray:
@@ -107,4 +112,6 @@ def _walk(walker: Simulator, optimal: np.ndarray, maps: np.ndarray) -> list[np.n
         (live, states[live], taken, walker.movers[live]) for live, taken in play(walker, teacher)
     ]
     episodes, *steps = (np.concatenate(part) for part in zip(*moments, strict=True))
-    return [walker.episodes["steps"], *(one[episodes.argsort(kind="stable")] for one in steps)]
+    arrived, order = walker.episodes["success"], episodes.argsort(kind="stable")
+    order = order[arrived[episodes[order]]]
+    return Routes(maps[arrived], walker.episodes["steps"][arrived], *(one[order] for one in steps))

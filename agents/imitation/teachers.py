@@ -52,10 +52,8 @@ class Explorer:
     def __call__(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         number, part = divmod(step, _REUSE)
         if number != self._round:
-            self._round, self._moments = (
-                number,
-                self._play(np.random.default_rng([self._seed, number])),
-            )
+            self._round = number
+            self._moments = self._play(np.random.default_rng([self._seed, number]))
         known, episodes = zip(*self._moments[part::_REUSE] or self._moments, strict=True)
         return np.array(known), self._simulator.maps[list(episodes)]
 
@@ -128,10 +126,8 @@ class ExpertTeacher:
             movers = roll_on(
                 maps, source.movers, rules["wander"], source.episodes, _MINGLING + HORIZON
             )
-            now, future = (
-                movers[:, _MINGLING - 1].copy(),
-                mover_planes(movers[:, _MINGLING:], maps.shape),
-            )
+            now = movers[:, _MINGLING - 1].copy()
+            future = mover_planes(movers[:, _MINGLING:], maps.shape)
             (distance, optimal), maps = solve_among(maps, now, rules), with_movers(maps, now)
         else:
             distance, optimal = solve_known(maps, rules)
@@ -158,10 +154,8 @@ class RecordedTeacher:
         self, demonstrations: Demonstrations, settings: Settings, config: ImitationConfig, seed: int
     ) -> None:
         self._data, self._seed = demonstrations, seed
-        self._states, self._remaining = (
-            demonstrations.states,
-            demonstrations.remaining(settings.lengths),
-        )
+        self._states = demonstrations.states
+        self._remaining = demonstrations.remaining(settings.lengths)
         step_map = demonstrations.step_map
         self._order = np.argsort(step_map, kind="stable")
         self._bounds = np.searchsorted(step_map[self._order], range(len(demonstrations.maps) + 1))

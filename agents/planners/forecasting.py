@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
 from agents.layers.cells import Cells
+from agents.layers.operators import is_traced
 from agents.planners.base import HORIZON, Batch
 from agents.planners.encoders import Encoder, uniform, walled_in
 from agents.planners.symmetry import PER_HEADING, TAPS, Shared, fixed, oriented, per_pose_and_action
@@ -56,10 +57,8 @@ class Forecast(nn.Module):
         maps = maps.to(self.bias.free).contiguous(memory_format=torch.channels_last)
         still, steps = walled_in(maps[:, :-MOVER_PLANES]), [maps[:, -MOVER_PLANES:]]
         gate = conv2d(still, self.on_map().unflatten(2, (3, 3)), self.bias()).sigmoid()
-        first, last = (
-            self.log_first().exp().unflatten(2, (3, 3)),
-            self.log_last().exp()[..., None, None],
-        )
+        first = self.log_first().exp().unflatten(2, (3, 3))
+        last = self.log_last().exp()[..., None, None]
         for _ in range(HORIZON):
             steps.append(conv2d(gate * conv2d(steps[-1], first, padding=1), last) + _FAINT)
         return torch.stack(steps[1:], dim=1)
@@ -102,6 +101,9 @@ class ForecastingVIN(VIN):
 
     def forecast(self, maps: Tensor) -> Tensor:
         # Once it has learned from what movers really did, a policy's loss could only bend it.
+        if is_traced():
+            chances = self.forecast_net(maps)
+            return torch.where(self.has_seen_futures, chances.detach(), chances)
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.has_seen_futures):
             return self.forecast_net(maps)
 

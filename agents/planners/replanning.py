@@ -79,10 +79,8 @@ class Replanning:
         self.state, costs = state, self._costs.flatten(0, 1)
         if (box := self._mend_costs(torch.from_numpy(planes)[None])) is not None:
             # A route that is shorter than these meets no changed cost, before or after.
-            stopping, near = (
-                self._costs[box][..., -1].min(),
-                self._distance[:, *_grown(box, 1)].min(),
-            )
+            stopping = self._costs[box][..., -1].min()
+            near = self._distance[:, *_grown(box, 1)].min()
             self._settled = min(self._settled, float(stopping), near)
         table = self._planner.motion
         motion = table.next_pose, table.previous_pose, table.offset
@@ -141,11 +139,9 @@ def _search(
 
     Those below ``settled`` are right already. It returns the new such bound.
     """
-    (poses, rows, cols), (next_pose, back, offset), flat = (
-        distance.shape,
-        motion,
-        distance.reshape(-1),
-    )
+    poses, rows, cols = distance.shape
+    next_pose, back, offset = motion
+    flat = distance.reshape(-1)
     pose, cell = divide(agent, rows * cols)
     wanted = [agent]
     for action in range(next_pose.shape[1]):

@@ -176,6 +176,6 @@ def copy_state(source: nn.Module, target: nn.Module, options: dict[str, Any]) ->
 def mismatch(options: dict[str, Any]) -> str:
     """Why a model cannot begin from an agent that has these options."""
     return (
-        "the agent's weights do not fit this model; give its env the agent's moves and terrain, "
-        f"and build it with policy_kwargs={options}"
+        "the agent's weights do not fit this model; give its env the agent's moves, terrain "
+        f"and movers, and build it with policy_kwargs={options}"
     )

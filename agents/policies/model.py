@@ -8,12 +8,13 @@ import numpy as np
 from gymnasium import spaces
 
 from agents.layers.expectation import expected_values
+from agents.planners.base import HORIZON
 from agents.policies.base import Abilities, GridPolicy, Insight
 from agents.policies.cache import PlanCache, best_actions
 from agents.policies.planes import Planes, count_actions
 from agents.world_model.beliefs import Belief, read_beliefs
 from agents.world_model.dynamics import discount, dynamics, sure_dynamics
-from agents.world_model.hazards import HORIZON, Still, through_time
+from agents.world_model.hazards import Still, through_time
 from agents.world_model.model import WorldModel
 from agents.world_model.novelty import Wants
 from agents.world_model.pilot import Memory, choose, remember
@@ -170,11 +171,9 @@ class ModelPolicy(GridPolicy):
             top, left = max(row - 2 * HORIZON, 0), max(col - 2 * HORIZON, 0)
             near = np.s_[top : row + 2 * HORIZON + 1, left : col + 2 * HORIZON + 1]
             still = still._replace(plan=still.plan[:, *near].copy(), kinds=still.kinds[near].copy())
-            row, col, forecast = (
-                row - top,
-                col - left,
-                self._forecast(cells[top:, left:], still.kinds.shape),
-            )
+            row = row - top
+            col = col - left
+            forecast = self._forecast(cells[top:, left:], still.kinds.shape)
             plans = through_time(still, self.model.hazards, forecast, (row, col, row + 1, col + 1))
             scores.append(plans[pose, row, col, :-1])
         return np.array(scores)

@@ -22,10 +22,8 @@ class TablePolicy(GridPolicy):
         self, observation_space: spaces.Space, action_space: spaces.Space, lr_schedule: Any = None
     ) -> None:
         super().__init__(observation_space, action_space)
-        self._numbered, actions = (
-            isinstance(observation_space, spaces.Discrete),
-            count_actions(action_space),
-        )
+        self._numbered = isinstance(observation_space, spaces.Discrete)
+        actions = count_actions(action_space)
         if isinstance(observation_space, spaces.Discrete):
             self._shape: tuple[int, ...] = 1, int(observation_space.n), actions
             self._first = int(observation_space.start)

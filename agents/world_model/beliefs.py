@@ -42,10 +42,8 @@ def read_beliefs(rules: Rules) -> list[Belief]:
     """Asks rules that stand still about open floor, and about each mark on each neighbour."""
     marks = [mark for mark in range(9 * (rules.channels - 1)) if mark % 9 != _CENTRE]
     patches = np.eye(9 * rules.channels + 1, dtype=np.int8)[[-1, *marks], :-1]
-    (chances, rewards), events = (
-        rules.predict(from_patches(patches)),
-        rules.outcomes.numpy(),
-    )
+    chances, rewards = rules.predict(from_patches(patches))
+    events = rules.outcomes.numpy()
 
     def outcomes(row: int, own: np.ndarray) -> list[Outcome]:
         found = zip(events[own].tolist(), chances[row, own], rewards[row, own], strict=True)

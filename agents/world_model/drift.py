@@ -154,10 +154,8 @@ def _expected(
         node, weight = nodes[count], weights[count]
         while links[node, 0] != LEAF and weight:
             place, channel = divide(links[node, 0], cells.shape[2])
-            chance, node = (
-                cells[row + PATCH[place, 0], col + PATCH[place, 1], channel],
-                links[node, 1],
-            )
+            chance = cells[row + PATCH[place, 0], col + PATCH[place, 1], channel]
+            node = links[node, 1]
             if chance:
                 nodes[count], weights[count], count = node + 1, weight * chance, count + 1
                 weight *= 1 - chance

@@ -39,10 +39,8 @@ def fit_trees(
     itself what blocks the way, nor a hole how often the agent slips into it.
     """
     (situations, events, moments), tests = experience, vocabulary.tests
-    features, on_amounts = (
-        run_tests(situations, tests),
-        partial(trees.evidence_on_amounts, noise=vocabulary.reward_noise),
-    )
+    features = run_tests(situations, tests)
+    on_amounts = partial(trees.evidence_on_amounts, noise=vocabulary.reward_noise)
     seen, wanted = _stages(events, edits), _stages(outcomes, edits)
     chances, rewards, factors = [], [], dict[tuple[int, ...], trees.Node]()
     for number, slots in enumerate(vocabulary.likely):

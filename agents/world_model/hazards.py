@@ -22,8 +22,6 @@ from agents.world_model.situations import NEAR, SLOTS
 from agents.world_model.walks import RARE
 from gridnav_env.jit import inline, kernel
 
-HORIZON = 8
-
 
 class Hazards(NamedTuple):
     """The N marks that end an episode, by where they are once the step has been taken.
@@ -96,11 +94,9 @@ def through_time(
 
     It holds for the cells of a ``box``, which is (top, left, bottom, right).
     """
-    (poses, rows, cols, _), plan, losses = (
-        still.plan.shape,
-        still.plan.copy(),
-        np.zeros(still.plan.shape[:3]),
-    )
+    poses, rows, cols, _ = still.plan.shape
+    plan = still.plan.copy()
+    losses = np.zeros(still.plan.shape[:3])
     actions, (risks, paid) = plan.shape[3] - 1, np.zeros((2, len(still.outcomes)))
     for time in range(len(forecast) - 1, -1, -1):
         later, losses = losses, np.zeros_like(losses)

@@ -101,10 +101,8 @@ def compare(
         The cells that differ, within reach and beyond, (5, 2). And of those beyond that held each
         kind of thing, how many were seen again and how many differ, (5, ``KINDS``, 2).
     """
-    misfits, changes = (
-        np.zeros((len(MOVES), 2), np.int64),
-        np.zeros((len(MOVES), KINDS, 2), np.int32),
-    )
+    misfits = np.zeros((len(MOVES), 2), np.int64)
+    changes = np.zeros((len(MOVES), KINDS, 2), np.int32)
     (pose, top, left), side = state, len(image)
     ahead = _turned(-1, 0, pose)
     for move in range(len(MOVES)):

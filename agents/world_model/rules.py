@@ -155,11 +155,9 @@ class Rules(Growing):
     def _load_from_state_dict(self, *arguments: Any) -> None:
         super()._load_from_state_dict(*arguments)
         # Kernels check no bounds.
-        outcomes, edits, (slots, channels, _, sides) = (
-            self.outcomes.numpy(),
-            self.edits.numpy(),
-            self.links.numpy().T,
-        )
+        outcomes = self.outcomes.numpy()
+        edits = self.edits.numpy()
+        slots, channels, _, sides = self.links.numpy().T
         lowest, last_pose = (0, 0, 0, -REACH, -REACH, 0, 0), 2 * self.poses - 1
         highest = last_pose, self.actions - 1, last_pose, REACH, REACH, JUMPS, len(edits) - 1
         onward = (sides > np.arange(len(sides))) & (sides + 1 < len(sides))

@@ -157,12 +157,11 @@ def route_return(rules: Record, lengths: np.ndarray, gamma: float = 1.0) -> np.n
 
 
 def quitting_return(rules: Record, time_limits: np.ndarray) -> np.ndarray:
-    """A bound on the return of episodes on plain ground that never reach the goal."""
+    """A bound on the return of episodes on plain ground that reach neither a goal nor a hazard."""
     bump, step = rules["collision_reward"], rules["step_cost"]
-    idling = (0 if rules["crash_ends"] else max(bump, 0)) - step
-    endings = [bump] if rules["crash_ends"] else []
-    endings += [rules["hazard_reward"]] if rules["pits"] or rules["movers"] else []
-    return np.maximum(idling * time_limits, max(endings, default=-np.inf) - step)
+    if rules["crash_ends"]:
+        return np.maximum(-step * time_limits, bump - step)
+    return (max(bump, 0) - step) * time_limits
 
 
 @kernel

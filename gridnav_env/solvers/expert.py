@@ -118,10 +118,8 @@ def _solve(maps: np.ndarray, rules: Record) -> tuple[np.ndarray, np.ndarray]:
 def shortest(planes: np.ndarray, rules: Record, start: State, goal: Cell) -> tuple[float, int]:
     """The length and the number of steps of one task's shortest path; (inf, 0) if it has none."""
     _, rows, cols = planes.shape
-    goals, until = (
-        np.full(1, goal[0] * cols + goal[1]),
-        (start[0] * rows + start[1]) * cols + start[2],
-    )
+    goals = np.full(1, goal[0] * cols + goal[1])
+    until = (start[0] * rows + start[1]) * cols + start[2]
     distance = _distances(planes, rules, goals, False, np.inf, until)
     state, steps = start, 0
     while 0 < distance[state] < np.inf:

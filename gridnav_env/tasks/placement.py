@@ -30,16 +30,17 @@ def place(
     rules: Record,
     goals: np.ndarray,
     start: Cell,
-    limits: tuple[float, bool],
+    max_distance: float,
+    connected: bool,
     workspace: Workspace,
 ) -> bool:
     """Begins an episode on a map, or returns False if this try found no task.
 
     The goal is uniform over the free cells in ``goals``. The start, unless it is given, is
-    uniform over the cells that qualify for that goal. Its pose is uniform too. ``limits`` are
-    the longest distance, and whether the floor is known to be connected, which saves a search.
+    uniform over the cells that qualify for that goal. Its pose is uniform too. If the floor is
+    known to be ``connected``, no route need be sought.
     """
-    walls, (max_distance, connected) = planes[WALLS], limits
+    walls = planes[WALLS]
     rows, cols = walls.shape
     for _ in range(_TRIES):
         goal = divide(goals[below(episode, len(goals))], cols)
@@ -102,7 +103,8 @@ def _mark_within_reach(
     fill(qualifies, True)
     # One call serves both, since numba would compile the search anew for each literal flag.
     near = max_distance < np.inf, False, max_distance + TIE
-    cheap = len(planes) > TERRAIN, True, dearest_route(rules) - TIE
+    only_pits = rules.pits == (1 << len(planes) - TERRAIN) - 1  # Then any route will do.
+    cheap = len(planes) > TERRAIN, True, np.inf if only_pits else dearest_route(rules) - TIE
     for applies, weigh_terrain, limit in (near, cheap):
         if applies:
             _keep_finite(qualifies, distances(planes, rules, goal, weigh_terrain, limit)[pose])

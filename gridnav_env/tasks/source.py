@@ -258,8 +258,8 @@ def _drawer(layout: Kernel, has_movers: bool) -> Kernel:
                         continue
                     if len(task) > TERRAIN:
                         draw_terrain(task, episode, rules.pits, order.start, order.goal)
-                limits = order.max_distance, order.connected
-                if not place(task, episode, rules, goals, start, limits, workspace):
+                reach, connected = order.max_distance, order.connected
+                if not place(task, episode, rules, goals, start, reach, connected, workspace):
                     continue
                 if has_movers and not release(task, movers[index], episode, rules, marks):
                     continue

@@ -9,11 +9,13 @@ from gridnav_env.stepping import default_limit
 from gridnav_env.tasks.source import TaskSource, new_batch
 
 _FUTILE_SHARE = 0.05
-_REWARDS = "goal_reward", "step_cost", "collision_reward", "hazard_reward"
+_REWARDS = "goal_reward", "step_cost", "collision_reward"
 
 
 def checked_source(settings: Settings) -> TaskSource:
-    """A source that has drawn tasks, on which arriving pays better than anything else."""
+    """A source that has drawn tasks, on which arriving pays better than idling or a crash."""
+    if settings.movers:  # So that they are not blamed for what is wrong without them.
+        checked_source(settings.replace(movers=0))
     own_rewards = any(getattr(settings, name) != getattr(Settings, name) for name in _REWARDS)
     count = settings.how_many(2**16, 64) if own_rewards or settings.movers else 1
     source = TaskSource(settings)
@@ -26,7 +28,7 @@ def checked_source(settings: Settings) -> TaskSource:
         if futile > _FUTILE_SHARE:
             raise ValueError(
                 f"with these rewards, never arriving pays at least as well as the shortest path on "
-                f"{futile:.0%} of the tasks; raise goal_reward, or change collision_reward, "
-                "hazard_reward or step_cost"
+                f"{futile:.0%} of the tasks; raise goal_reward, or change collision_reward or "
+                "step_cost"
             )
     return source

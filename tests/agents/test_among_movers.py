@@ -1,5 +1,6 @@
 """Agents among movers and pits."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -20,11 +21,13 @@ from agents import (
     VINQPolicy,
     evaluate,
     expert_demonstrations,
+    export_onnx,
     load_agent,
     pretrain,
     save_agent,
 )
 from agents.policies.cache import plan_at
+from gridnav_env.wrappers import MinigridPlanes
 from tests.gridnav_env.test_movers import meets, moved, movers_in
 from tests.worlds import make, observations
 from train.drawing.episodes import episode_frames
@@ -168,6 +171,12 @@ def test_demonstrations_keep_the_movers_and_the_pits(tmp_path):
     assert report.steps == 8 and report.held_out_error is not None
     with pytest.raises(ValueError, match="has no movers"):
         pretrain(PPO(VINPolicy, make(size=9, terrain=(2, "pit"))), demonstrations=data)
+    with pytest.raises(ValueError, match="differ in their pits"):
+        pretrain(PPO(VINPolicy, make(**SMALL, terrain=(2, 2))), demonstrations=data)
+    firsts = np.cumsum(data.episode_length) - data.episode_length
+    assert np.abs(data.movers[firsts, :, 1:] - data.positions[firsts, None]).max(axis=2).min() > 2
+    risky = expert_demonstrations(10, 3, size=9, layout="maze", movers=3, wander=0.3)
+    assert len(risky.episode_map) < 30 and not np.isnan(risky.remaining()).any()
     again = [expert_demonstrations(4, 2, **SMALL, wander=0.5).movers for _ in range(2)]
     assert np.array_equal(*again)
 
@@ -186,7 +195,21 @@ def test_an_episode_is_drawn_beside_the_forecast(model):
         assert (forecasts[0] != forecasts[1]).any(axis=2).mean() > 0.1
 
 
+def test_the_vin_is_exported(tmp_path):
+    import onnxruntime
+
+    export_onnx("vin-movers", tmp_path / "vin.onnx", size=12)
+    session, batch = (
+        onnxruntime.InferenceSession(tmp_path / "vin.onnx"),
+        observations(50, size=12, movers=9),
+    )
+    (logits,) = session.run(None, {session.get_inputs()[0].name: batch.astype(np.float32)})
+    assert (logits.argmax(axis=1) == load_agent("vin-movers").predict(batch)[0]).mean() > 0.9
+
+
 def test_refusals():
+    with pytest.raises(ValueError, match="no known motion has 5 actions"):
+        PPO(VINPolicy, MinigridPlanes(gym.make("minigrid:MiniGrid-DoorKey-5x5-v0")))
     for planner in ("converged", "hvin"):
         with pytest.raises(ValueError, match=f"the {planner} planner cannot plan among movers"):
             PPO(VINPolicy, make(**SMALL), policy_kwargs={"planner": planner})

@@ -265,7 +265,8 @@ def test_movers_are_drawn():
         ({"movers": 3, "view_radius": 2}, "under fog"),
         ({"wander": 0.1}, "give movers too"),
         ({"movers": -1}, "movers must be a whole number"),
-        ({"movers": 3, "hazard_reward": 2}, "never arriving pays"),
+        ({"movers": 3, "hazard_reward": 2}, "lower hazard_reward"),
+        ({"map": ["S...#G", "....##"], "movers": 1}, "no route joins"),
     ],
 )
 def test_refusals(rules, words):

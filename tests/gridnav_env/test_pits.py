@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from scipy.ndimage import label
 
+from agents import evaluate, expert_demonstrations
+from gridnav_env.settings import Settings
 from gridnav_env.solvers.optimum import optimal_values
 from gridnav_env.tabular import TabularStates
 from tests.worlds import cell_of, drawn, make, observations, values_of
@@ -38,6 +40,27 @@ def test_the_four_by_three_world_has_the_values_of_russell_and_norvig():
     simulator = env.unwrapped.simulator
     ours = optimal_values(simulator.maps[0], simulator.settings.rules, 200)[0]
     assert ours[2] == pytest.approx(book[2], abs=6e-4)
+
+
+def test_where_steps_are_dear_the_pit_is_the_best_way_out():
+    rules = FOUR_BY_THREE | {"step_cost": 2}
+    values = values_of(TabularStates(make(**rules)).P)
+    scores = evaluate(np.ones(12), **rules, episodes=5)
+    assert scores.optimal_return == pytest.approx(values[8], abs=0.05) and values[6] < -3
+    starts = observations(200, **rules | {"map": ["...G", ".#..", "...."]})[:, 2]
+    assert starts.any(axis=0).sum() == 9
+
+
+def test_a_start_for_one_episode_leaves_the_pits_as_they_were():
+    env = make(map=np.zeros((9, 9)), terrain=("pit",))
+    pits = env.reset(seed=0)[0][3]
+    assert not env.reset(options={"start": cell_of(pits)})[0][3][cell_of(pits)]
+    assert (env.reset()[0][3] == pits).all()
+
+
+def test_demonstrations_keep_their_zones():
+    shown = expert_demonstrations(3, 1, **CLIFF).env_arguments()
+    assert (Settings(**shown).zones == CLIFF["zones"]).all() and shown["terrain"] == ("pit",)
 
 
 def test_cliff_walking_pays_what_gymnasiums_does():
@@ -89,7 +112,7 @@ def test_no_task_begins_or_ends_in_a_pit():
     ("rules", "words"),
     [
         ({"terrain": ("hole",)}, "each a cost or 'pit'"),
-        (CLIFF | {"hazard_reward": -1}, "never arriving"),
+        (CLIFF | {"on_collision": "terminate"}, "never arriving"),
     ],
 )
 def test_refusals(rules, words):
