@@ -36,6 +36,9 @@ class ValueIteration(nn.Module):
 
     Call it with a reward map (B, R, H, W) for Q (B, C, H, W). Beyond the edge, R and V are 0.
 
+    A reward that changes is (B, T, R, H, W), with T at most K + 1. Map t is the reward t steps
+    from now, and the last one holds for all later steps.
+
     Args:
         reward_channels: R.
         channels: C.
@@ -54,15 +57,39 @@ class ValueIteration(nn.Module):
         self.value_kernels = nn.Parameter(0.95 * chances.view(shape))
 
     def forward(self, reward: Tensor) -> Tensor:
+        self._check(reward)
+        precision = _precision(reward, self.value_kernels)
+        reward, on_reward, on_value = (
+            one.to(precision) for one in (reward, self.reward_kernels, self.value_kernels)
+        )
+        *near, far = reward.unbind(1) if reward.ndim == 5 else [reward]
+        count, _, rows, cols = far.shape
+        cells = torch.arange(count * rows * cols, device=far.device)
+        kernels = on_reward.flatten(2), on_value.flatten(2)
+        q = q_values(*Cells.from_planes(far), *kernels, cells, self.iterations - len(near))
+        q = q.view(count, rows, cols, q.shape[1]).permute(0, 3, 1, 2).contiguous()
+        for earlier in reversed(near):
+            with torch.autocast(far.device.type, enabled=False):
+                q = _step(q, conv2d(earlier, on_reward, padding=1), on_value)
+        return q
+
+    def _check(self, reward: Tensor) -> None:
         wanted = self.reward_kernels.shape[1]
-        if not isinstance(reward, Tensor) or reward.ndim != 4 or reward.shape[1] != wanted:
+        if (
+            not isinstance(reward, Tensor)
+            or reward.ndim not in (4, 5)
+            or reward.shape[-3] != wanted
+        ):
             got = tuple(reward.shape) if isinstance(reward, Tensor) else type(reward).__name__
-            raise ValueError(f"reward must be a tensor of shape (B, {wanted}, H, W); got {got}")
-        count, _, rows, cols = reward.shape
-        cells = torch.arange(count * rows * cols, device=reward.device)
-        kernels = self.reward_kernels.flatten(2), self.value_kernels.flatten(2)
-        q = q_values(*Cells.from_planes(reward), *kernels, cells, self.iterations)
-        return q.view(count, rows, cols, q.shape[1]).permute(0, 3, 1, 2).contiguous()
+            raise ValueError(
+                f"reward must be a tensor of shape (B, {wanted}, H, W), or (B, T, {wanted}, H, W) "
+                f"for a map at each step; got {got}"
+            )
+        if reward.ndim == 5 and not 1 <= reward.shape[1] <= self.iterations + 1:
+            raise ValueError(
+                f"{self.iterations} iterations take 1 to {self.iterations + 1} reward maps; got "
+                f"{reward.shape[1]}; give that many, or change iterations"
+            )
 
     def extra_repr(self) -> str:
         channels, rewards = self.reward_kernels.shape[:2]
@@ -78,13 +105,11 @@ def q_values(
     iterations: int,
 ) -> Tensor:
     """``definition``, by whichever way is faster, in at least float32."""
-    exact = torch.float64 in (rewards.dtype, on_value.dtype)
-    precision = torch.float64 if exact else torch.float32
+    precision = _precision(rewards, on_value)
     if not rewards.dtype == on_reward.dtype == on_value.dtype == precision:
         rewards, on_reward, on_value = (one.to(precision) for one in (rewards, on_reward, on_value))
     inputs = rewards, kinds, on_reward, on_value, states, iterations
-    if exact or _prefers_definition(kinds, on_value):
-        # An error compounds over K steps, so half precision will not do.
+    if precision == torch.float64 or _prefers_definition(kinds, on_value):
         with torch.autocast(rewards.device.type, enabled=False):
             return definition(*inputs)
     keep = torch.is_grad_enabled() and rewards.is_cpu and not is_traced()
@@ -117,9 +142,19 @@ def definition(
     on_reward, on_value = on_reward.unflatten(2, (3, 3)), on_value.unflatten(2, (3, 3))
     q = immediate = conv2d(Cells(rewards, kinds).planes(), on_reward, padding=1)
     for _ in range(iterations):
-        value = q.unflatten(1, by_pose).max(dim=2).values
-        q = immediate + conv2d(value, on_value, padding=1)
+        q = _step(q, immediate, on_value)
     return q.unflatten(1, by_pose).permute(0, 1, 3, 4, 2).flatten(0, 3)[states]
+
+
+def _step(q: Tensor, immediate: Tensor, on_value: Tensor) -> Tensor:
+    """Q one step earlier: conv(R), which is given, plus conv(V), where V is each pose's max Q."""
+    value = q.unflatten(1, (on_value.shape[1], -1)).max(dim=2).values
+    return immediate + conv2d(value, on_value, padding=1)
+
+
+def _precision(reward: Tensor, weights: Tensor) -> torch.dtype:
+    """An error compounds over K steps, so half precision will not do."""
+    return torch.float64 if torch.float64 in (reward.dtype, weights.dtype) else torch.float32
 
 
 def _prefers_definition(kinds: Tensor, on_value: Tensor) -> bool:
@@ -192,7 +227,7 @@ def _forward(inputs: Arrays, iterations: int, keep: bool) -> tuple[np.ndarray, n
     steps = iterations + 1 if keep else 2 if stint < iterations else 0
     shape = _history_shape(kinds, on_value, steps) if steps else (0, 0, 0, 0)
     history = torch.empty(shape, dtype=torch.float32, device="cpu").numpy()  # On a cache line.
-    for done in range(0, iterations, stint):
+    for done in range(0, max(1, iterations), stint):  # With no step to make, Q is still read.
         until = min(done + stint, iterations)
         task = inputs, (done, until, iterations), (q, history)
         share_out(kernels.forward, kernels.forward_in_parts, task, count, (until - done) * seconds)

@@ -160,6 +160,36 @@ def test_value_iteration_by_hand():
     assert layer(torch.tensor([[[[0.0, 0, 0, 8]]]])).tolist() == [[[[0, 2, 4, 8]]]]
 
 
+def test_a_reward_for_each_step_by_hand():
+    """The same channel. Q(x) = R₀(x) + R₁(x + 1) / 2 + R₂(x + 2) / 4."""
+    layer = ValueIteration(channels=1, iterations=2).requires_grad_(False)
+    layer.reward_kernels.zero_()[0, 0, 1, 1] = 1
+    layer.value_kernels.zero_()[0, 0, 1, 2] = 0.5
+    rewards = torch.tensor([[1.0, 0, 0, 0], [0, 0, 0, 8], [0, 0, 400, 0]]).view(1, 3, 1, 1, 4)
+    assert layer(rewards).flatten().tolist() == [101, 0, 4, 0]
+    assert layer(rewards[:, :2]).flatten().tolist() == [1, 2, 4, 0]  # The last map holds.
+
+
+@pytest.mark.parametrize("times", [1, 3, 6])
+def test_equal_rewards_for_each_step_are_one_reward(times):
+    torch.manual_seed(0)
+    layer, reward = ValueIteration(2, 6, 5), torch.randn(3, 2, 4, 7, requires_grad=True)
+    with torch.autocast("cpu"):
+        both = layer(reward[:, None].expand(-1, times, -1, -1, -1)), layer(reward)
+    torch.testing.assert_close(*both)
+    slopes = (torch.autograd.grad(q.square().mean(), [reward, *layer.parameters()]) for q in both)
+    torch.testing.assert_close(*slopes)
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [((1, 5, 1, 2, 2), "1 to 4 reward maps"), ((1, 0, 1, 2, 2), "got 0"), ((1, 2, 2, 2), "shape")],
+)
+def test_bad_rewards_are_refused(shape, message):
+    with pytest.raises(ValueError, match=message):
+        ValueIteration(iterations=3)(torch.zeros(shape))
+
+
 def test_value_iteration_is_the_papers_loop_in_any_precision():
     layer, reward = ValueIteration(2, 6, 5), torch.randn(3, 2, 4, 7)
     q = immediate = conv2d(reward, layer.reward_kernels, padding=1)
