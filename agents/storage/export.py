@@ -20,7 +20,7 @@ from gridnav_env.simulator import Simulator
 
 _EXPORTABLE = "vin", "hvin"
 _MOST_ITERATIONS = 1024
-"""The graph holds each step of value iteration."""
+"""The check runs every step at every cell, which takes minutes beyond this."""
 
 
 class _Logits(nn.Module):
@@ -110,24 +110,27 @@ def export_onnx(agent: Any, path: str | os.PathLike[str], size: Any = None) -> N
 
 
 def _convert(module: nn.Module, samples: Tensor) -> bytes:
+    from agents.storage import onnx_loop
+
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)  # It lists the operators of packages that are not installed.
     try:
         with warnings.catch_warnings(action="ignore"):
+            # Given a module, the ONNX exporter would trace the definition, step by step.
+            batch = ({0: torch.export.Dim("batch")},)
             program = torch.onnx.export(
-                module,
-                (samples,),
+                torch.export.export(module, (samples,), dynamic_shapes=batch, strict=False),
                 input_names=["observations"],
                 output_names=["logits"],
-                dynamic_shapes=({0: torch.export.Dim("batch")},),
+                dynamic_shapes=batch,
+                custom_translation_table=onnx_loop.TRANSLATIONS,
                 dynamo=True,
                 verbose=False,
             )
     finally:
         logger.setLevel(level)
     assert program is not None
-    model = program.model_proto
-    for node in model.graph.node:  # These are stack traces, with the paths of the user's files.
-        del node.metadata_props[:]
-    return model.SerializeToString()
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # These are stack traces, with the paths of the user's files.
+    return program.model_proto.SerializeToString()
