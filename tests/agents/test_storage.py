@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -259,6 +260,8 @@ def test_onnx_makes_the_same_moves(gridnav, tmp_path, moves, size):
         source = save_agent(model, tmp_path / "mine")
     assert gridnav("export", source, "--size", *np.ravel(size), "--out", "a.onnx")[0] == 0
     assert str(Path(__file__).parents[2]).encode() not in (tmp_path / "a.onnx").read_bytes()
+    steps = [node.op_type for node in onnx.load(tmp_path / "a.onnx").graph.node]
+    assert steps.count("Loop") == steps.count("Conv") == 2  # With a border added, and without.
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
     seen = observations(50, size=size, moves=moves)
     seen[::2, 0, 0] = 0  # Half of the maps have no border.
