@@ -206,8 +206,8 @@ class Simulator:
         return observation.astype(self._dtype) if self._dtype else observation, result
 
     def _set_time_limits(self, which: np.ndarray) -> None:
-        which = np.flatnonzero(which & (self.episodes["limit"] == 0))
-        self.episodes["limit"][which] = default_limit(self._shape[1:], self.shortest(which)[1])
+        if len(which := np.flatnonzero(which & (self.episodes["limit"] == 0))):
+            self.episodes["limit"][which] = default_limit(self._shape[1:], self.shortest(which)[1])
 
     def shortest(self, which: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         """The length and the steps of each task's shortest route, were no mover to wander."""

@@ -96,7 +96,7 @@ def test_a_warm_start_crosses_algorithms_but_not_planners():
     assert evaluate(actor, episodes=200, deterministic=False).success > 0.97
     with pytest.raises(ValueError, match=r"policy_kwargs=\{'planner': 'vin'"):
         warm_start(actor, "vin")
-    with pytest.raises(ValueError, match="moves and terrain"):
+    with pytest.raises(ValueError, match="moves, terrain and movers"):
         warm_start(actor, "converged-4")
     assert evaluate(actor, episodes=50).success == 1
 
@@ -202,7 +202,7 @@ def test_learning_from_a_file(tmp_path, planner):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 3}, "demonstrations format 3.*upgrade gridnav"),
+        ({"format": 4}, "demonstrations format 4.*upgrade gridnav"),
         ({"actions": None}, "actions is missing"),
         ({"actions": [9]}, "actions must hold whole numbers from 0 to 7"),
         ({"actions": [1, 2]}, r"actions must have shape \(1,\)"),

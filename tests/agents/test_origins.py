@@ -113,7 +113,7 @@ def test_routes_and_warm_starts_need_no_env(loaded):
     warm_start(model := PPO(VINPolicy, make(size=8)), loaded)
     assert evaluate(model, episodes=20).success == 1
     foggy = load_agent("converged-fog").policy
-    with pytest.raises(ValueError, match="pass the terrain and the view_radius"):
+    with pytest.raises(ValueError, match="pass the terrain, movers and view_radius"):
         plan_route(ROOM, (0, 0), (2, 4), foggy)
     assert plan_route(ROOM, (0, 0), (2, 4), foggy, view_radius=4).path[-1] == (2, 4)
 
