@@ -1,6 +1,7 @@
 """The shipped planner on real maps: ``python -m benchmarks.real_maps FILE...``.
 
-It takes MovingAI ``.scen`` files and ROS ``.yaml`` maps.
+It takes MovingAI ``.scen`` files and ROS ``.yaml`` maps, and any other map's file. Then, for
+several radii, it measures how near each leg of random routes comes to a wall's square.
 """
 
 import itertools
@@ -8,17 +9,20 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from agents import Navigator, Route, load_agent
 from agents.agent import Agent
 from gridnav_env.grid import compose, locate
-from gridnav_env.maps import read_map
+from gridnav_env.maps import as_map, read_map
 from gridnav_env.maps.task_files import Task, read_tasks
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
 from gridnav_env.solvers.expert import shortest, solve
 
 TASKS = 50
+RADII = 0.3, 0.45, 0.8, 1.5, 2.7, 4.4, 9.0
+"""In cells."""
 
 
 def exact_length(task: Task) -> float:
@@ -64,6 +68,52 @@ def legs_are_sound(route: Route, walls: np.ndarray) -> bool:
     return True
 
 
+def nearest_wall(walls: np.ndarray, start: np.ndarray, end: np.ndarray, within: float) -> float:
+    """From a leg to the walls' squares and the map's edge, with none of the project's geometry.
+
+    The distance to a square is convex along a leg, so a ternary search finds its least.
+    """
+    spans = np.sort([start, end], axis=0).T
+    window = tuple(slice(max(0, int(low - within)), int(high + within) + 4) for low, high in spans)
+    squares = np.argwhere(np.pad(walls, 1, constant_values=True)[window])
+    squares, way = squares + [part.start - 1 for part in window] - start, end - start
+    squares = squares[np.abs(squares @ (way[1], -way[0])) <= (within + 1) * np.hypot(*way)]
+
+    def gaps(shares: np.ndarray) -> np.ndarray:
+        return np.hypot(*(np.abs(shares[:, None] * way - squares) - 0.5).clip(0).T)
+
+    low, high = np.zeros(len(squares)), np.ones(len(squares))
+    for _ in range(70):
+        one, other = (2 * low + high) / 3, (low + 2 * high) / 3
+        rises = gaps(one) < gaps(other)
+        low, high = np.where(rises, low, one), np.where(rises, other, high)
+    return gaps(low).min(initial=within)
+
+
+def spare_room(navigator: Navigator, radius: float, routes: int, seed: int = 0) -> list[float]:
+    """By how many cells each leg clears a radius. In metres, ends lie anywhere in a cell."""
+    rng, (regions, count) = np.random.default_rng(seed), ndimage.label(~navigator.blocked)
+    cells = np.argwhere(regions == np.bincount(regions.ravel(), regions.ravel() > 0).argmax())
+    spare, frame = [], navigator.grid.frame if navigator.world else None
+    for ends in rng.choice(cells, (routes if count else 0, 2)):
+        if frame:
+            ends = [frame.centre_of(*cell + rng.uniform(-0.49, 0.49, 2)) for cell in ends]
+        points = navigator.route(*ends).waypoints
+        points = np.array([frame.position_of(*one[:2]) for one in points] if frame else points)
+        legs = itertools.pairwise(points)
+        spare += [nearest_wall(navigator.grid.walls, *leg, radius + 1) - radius for leg in legs]
+    return spare
+
+
+def report_legs(path: Path) -> str:
+    grid = as_map(read_tasks(path).tasks[0].walls if path.suffix == ".scen" else path)
+    cell, spare = grid.frame.resolution if grid.frame else 1, []
+    for radius in RADII:
+        navigator = Navigator(grid, radius=radius * cell, world=bool(grid.frame))
+        spare += spare_room(navigator, radius, 20)
+    return f"| {path.name} | {len(spare)} | {sum(one <= 0 for one in spare)} | {min(spare):.1e} |"
+
+
 def report(agent: Agent, path: Path) -> str:
     tasks = scenario_tasks(path) if path.suffix == ".scen" else drawn_tasks(path)
     exact = np.array([exact_length(task) for task in tasks])
@@ -87,3 +137,6 @@ if __name__ == "__main__":
     )
     for name in sys.argv[1:]:
         print(report(load_agent("converged"), Path(name)), flush=True)
+    print("\n| map | legs | within the radius | least to spare, in cells |\n" + "| --- " * 4 + "|")
+    for name in sys.argv[1:]:
+        print(report_legs(Path(name)), flush=True)

@@ -2,20 +2,24 @@
 
 A trial from 0 to 4 holds out that fifth of each photo's routes. Any other holds out the photos
 whose names begin with it.
-The score is ``route_distance``, as a share of a straight line's.
+The score is ``route_distance``, as a share of a straight line's. It is given again for the photos
+as an editor would save them: as JPEG once more, and at half and twice their size.
 """
 
+import io
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from agents import Navigator
-from agents.agent import Agent
+from agents.costs.folders import read_folder
 from agents.costs.learning import fit_costs
+from agents.costs.pictures import PictureCosts
+from agents.costs.places import Recording, clean, evenly
 from agents.costs.route_loss import route_distance
-from agents.costs.tracks import Recording, clean, evenly, read_folder
 
 FOLDS = 5
 
@@ -30,19 +34,31 @@ def part(recordings: list[Recording], trial: str, held_out: bool) -> list[Record
             for number, (label, route) in enumerate(routes.items())
             if (place_is_out or str(number % FOLDS) == trial) == held_out
         }
-        parts += [(name, picture, kept)] * bool(kept)
+        parts += [Recording(name, picture, kept)] * bool(kept)
     return parts
 
 
-def distances(agent: Agent, recordings: list[Recording]) -> np.ndarray:
-    """From each real route to the agent's, and to a straight line, in pixels. Shape (N, 2)."""
+def saved_again(path: Path, scale: float) -> np.ndarray:
+    photo, file = Image.open(path), io.BytesIO()
+    photo.resize([round(scale * side) for side in photo.size]).save(file, "JPEG")
+    return np.array(Image.open(file))
+
+
+def distances(agent: PictureCosts, recordings: list[Recording], scale: float | None) -> np.ndarray:
+    """From each real route to the agent's, and to a straight line, in the original's pixels.
+
+    Shape (N, 3), with whether it knew the place.
+    """
     found = []
     for _, picture, routes in recordings:
-        navigator = Navigator(picture, agent)
+        navigator = Navigator(saved_again(picture, scale) if scale else picture, agent)
+        shape = np.array(navigator.blocked.shape)
+        stretch = shape / Image.open(picture).size[::-1]
         for real in routes.values():
-            ends = real[[0, -1]].clip(0, np.array(navigator.blocked.shape) - 1)
-            rivals = navigator.route(*map(tuple, ends)).cells, evenly(ends, 1)
-            found.append([route_distance(rival, real) for rival in rivals])
+            ends = ((real[[0, -1]] + 0.5) * stretch - 0.5).clip(0, shape - 1)
+            rivals = navigator.route(*ends).cells, evenly(ends, 1)
+            errors = [route_distance((rival + 0.5) / stretch - 0.5, real) for rival in rivals]
+            found.append([*errors, navigator.place is not None])
     return np.array(found)
 
 
@@ -51,10 +67,9 @@ if __name__ == "__main__":
     for seed, trial in enumerate(sys.argv[2:] or map(str, range(FOLDS))):
         began = time.perf_counter()
         agent = fit_costs(*clean(part(recordings, trial, held_out=False)), seed)
-        seconds, found = (
-            time.perf_counter() - began,
-            distances(agent, part(recordings, trial, True)),
-        )
-        ours, straight = found.mean(axis=0)
-        scores = f"{ours:.1f} pixels against {straight:.1f}, a share of {ours / straight:.2f}"
-        print(f"{trial}: {len(found)} routes, {scores}; {seconds:.0f} s of training", flush=True)
+        print(f"{trial}: {time.perf_counter() - began:.0f} s of training")
+        for name, scale in {"as they are": None, "as JPEG": 1, "half": 0.5, "twice": 2}.items():
+            found = distances(agent, part(recordings, trial, held_out=True), scale)
+            ours, straight, known = found.mean(axis=0)
+            scores = f"{ours:.1f} pixels against {straight:.1f}, a share of {ours / straight:.2f}"
+            print(f"  {name}: {len(found)} routes, {scores}; {known:.0%} known", flush=True)

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,14 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from agents.costs.pictures import PictureCosts, clear_moves
-from agents.costs.route_loss import Routes, route_loss
-from agents.costs.tracks import Place, Recording, clean, evenly
+from agents.costs.pictures import PictureCosts
+from agents.costs.places import Place, Recording, clean
+from agents.costs.scenes import Scene, cell_for
+from agents.costs.tilings import Tiling, View
 from agents.progress import progress_bar
 from agents.trainer import Trainer
 from gridnav_env import checks
-from gridnav_env.dynamics.motion import SIXTEEN
 
-_CELLS_A_SIDE = 128
-_CORRIDOR, _STRAYED, _FARTHEST = 1.0, 6.0, 24.0
-"""In cells from a route: what counts as on it, where the margin is full, and the search's end."""
 _ROUTES_A_STEP = 8
 _NET_STEPS, _NET_RATE, _NET_MARGIN, _NET_DECAY = 600, 0.002, 0.1, 0.1
 _MEMORY_STEPS, _MEMORY_RATE, _MEMORY_MARGIN, _MEMORY_DECAY = 40, 1.0, 0.2, 0.01
@@ -44,11 +42,11 @@ def learn_costs(
     recordings: list[Recording] = []
     for number, (picture, own) in enumerate(zip(pictures, routes, strict=True)):
         name = str(picture) if isinstance(picture, str | os.PathLike) else f"picture {number}"
-        arrays = {str(index): np.asarray(route, float) for index, route in enumerate(own)}
+        arrays = {f"{name}: route {at}": np.asarray(one, float) for at, one in enumerate(own)}
         for label, array in arrays.items():
             if array.ndim != 2 or array.shape[1] != 2:
-                raise ValueError(f"{name}: route {label} must have shape (T, 2); got {array.shape}")
-        recordings.append((name, picture, arrays))
+                raise ValueError(f"{label} must have shape (T, 2); got {array.shape}")
+        recordings.append(Recording(name, picture, arrays))
     return fit_costs(*clean(recordings), seed, progress)
 
 
@@ -57,102 +55,84 @@ def fit_costs(
 ) -> PictureCosts:
     """The net learns what holds in any picture, and then a memory of each place the rest."""
     checks.whole("seed", seed, 0, 2**31 - 1)
-    cell = max(1, round(np.median([max(one.grid.walls.shape) for one in places]) / _CELLS_A_SIDE))
+    merged = _merged(places)
+    views = [View.of(Path(one.name).name, one.grid, cell_for(one)) for one in merged.values()]
+    looks = [
+        Tiling(view.cell).means(place.grid.colours)
+        for view, place in zip(views, merged.values(), strict=True)
+    ]
+    remembered = [[digest, *look.shape[:2]] for digest, look in zip(merged, looks, strict=True)]
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        cell = round(np.median([view.cell for view in views]))
+        learned = PictureCosts(cell, remembered, drawn_walls, views)
+    for stored, look in zip(learned.looks, looks, strict=True):
+        stored.copy_(torch.from_numpy(look.round()))
+    scenes = [Scene(one, view.cell) for one, view in zip(merged.values(), views, strict=True)]
+    with progress_bar("learning costs", progress) as bar:
+        for _ in _net_trainer(learned, scenes, seed):
+            bar.update(0.9999 / _NET_STEPS)
+    remember(learned.eval(), places, seed, progress)
+    return learned
+
+
+def remember(learned: PictureCosts, places: list[Place], seed: int, progress: bool = False) -> None:
+    """Makes the memories of some of its places anew, from these routes."""
+    merged, digests = _merged(places), [digest for digest, *_ in learned.places]
+    with progress_bar("remembering places", progress) as bar:
+        for digest, place in merged.items():
+            number = digests.index(digest)
+            scene = Scene(place, learned.views[number].cell)
+            memory = _memory(learned, scene, np.random.default_rng([seed, number]))
+            learned.memories[number].copy_(memory)
+            bar.update(0.9999 / len(merged))
+
+
+def _merged(places: list[Place]) -> dict[str, Place]:
+    """One place for each picture, by its digest."""
     merged: dict[str, Place] = {}
     for place in places:
         same = merged.setdefault(PictureCosts.digest(place.grid), place._replace(routes=[]))
         same.routes.extend(place.routes)
-    remembered = [
-        [digest, *(-(-side // cell) for side in one.grid.walls.shape)]
-        for digest, one in merged.items()
-    ]
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        learned = PictureCosts(cell, remembered, drawn_walls)
-    scenes = [_Scene(learned, place) for place in merged.values()]
-    with progress_bar("learning costs", progress) as bar:
-        for _ in _net_trainer(learned, scenes, seed):
-            bar.update(0.6 / _NET_STEPS)
-        for number, (scene, memory) in enumerate(zip(scenes, learned.memories, strict=True)):
-            memory.copy_(_remember(learned, scene, np.random.default_rng([seed, number])))
-            bar.update(0.3999 / len(scenes))
-    return learned.eval()
+    return merged
 
 
-class _Scene:
-    """A place in cells.
-
-    Attributes:
-        planes: As the net takes them.
-        routes: Each one's cells (T, 2).
-    """
-
-    def __init__(self, learned: PictureCosts, place: Place) -> None:
-        self.planes, cell = learned.encode(place.grid), learned.cell
-        self.routes = [(evenly(route, cell / 2) + 0.5) // cell for route in place.routes]
-        self.routes = [route.astype(int) for route in self.routes]
-        # A cell with any wall in it blocks, so that thin walls hold, unless a route shows a way.
-        blocked = self.planes[0, 0].numpy() > 0
-        walked = np.zeros_like(blocked)
-        walked[*np.concatenate(self.routes).T] = True
-        partly_free = self.planes[0, 0].numpy() != 1
-        blocked &= ~(walked | (ndimage.binary_dilation(walked) & partly_free))
-        bits = clear_moves(blocked)[None, ..., None, None] >> np.arange(SIXTEEN.actions)
-        self._open = torch.from_numpy(bits & 1 != 0)
-
-    def _straying(self, route: np.ndarray) -> np.ndarray:
-        off = np.ones(self.planes.shape[2:], bool)
-        off[*route.T] = False
-        distance = ndimage.distance_transform_edt(off)
-        straying = ((distance - _CORRIDOR) / (_STRAYED - _CORRIDOR)).clip(0, 1)
-        return np.where(distance <= _FARTHEST, straying, math.inf)
-
-    def loss(
-        self, log_factors: Tensor, rng: np.random.Generator, count: int, margin: float
-    ) -> Tensor:
-        """``route_loss`` on some of the routes."""
-        chosen = [self.routes[index] for index in rng.permutation(len(self.routes))[:count]]
-        starts, goals = (np.array([route[end] for route in chosen]) for end in (0, -1))
-        straying = np.array([self._straying(route) for route in chosen])
-        routes = Routes(
-            np.zeros(len(chosen), int), np.pad(starts, ((0, 0), (1, 0))), goals, straying
-        )
-        costs = torch.where(self._open, PictureCosts.costs_of(log_factors), math.inf)
-        return route_loss(costs, SIXTEEN, routes, margin)
-
-
-def _net_trainer(learned: PictureCosts, scenes: list[_Scene], seed: int) -> Trainer:
-    shares = np.array([len(scene.routes) for scene in scenes], float)
+def _net_trainer(learned: PictureCosts, scenes: list[Scene], seed: int) -> Trainer:
+    shares = np.array([len(scene.points) for scene in scenes], float)
 
     def loss(step: int, _progress: float) -> Tensor:
         rng = np.random.default_rng([seed, step, 0])
         scene = scenes[rng.choice(len(scenes), p=shares / shares.sum())]
+        sample = scene.sample(rng, _ROUTES_A_STEP)
         # The picture is turned, but never mirrored, since people keep to one side.
-        log_factors = learned.net(scene.planes, int(rng.integers(4)))
+        log_factors = learned.net(scene.planes[..., *sample.window], int(rng.integers(4)))
         restraint = _NET_DECAY * log_factors.square().mean()
-        return scene.loss(log_factors, rng, _ROUTES_A_STEP, _NET_MARGIN) + restraint
+        return sample.loss(log_factors, _NET_MARGIN) + restraint
 
     return Trainer(learned, [(list(learned.net.parameters()), 1.0)], loss, _NET_RATE, _NET_STEPS)
 
 
-def _remember(learned: PictureCosts, scene: _Scene, rng: np.random.Generator) -> Tensor:
+def _memory(learned: PictureCosts, scene: Scene, rng: np.random.Generator) -> Tensor:
     """What must be added to the net's log factors at one place: the mean of a gradient descent.
 
     Each gradient is a route's own cells, less those of its rival. It is blurred, since the next
     person will walk near this one, and not in the same steps.
     """
     with torch.no_grad():
-        general = learned.net(scene.planes)
+        general = learned.net(scene.planes)[0]
     memory, total = torch.zeros_like(general), torch.zeros_like(general)
-    for step in range(_MEMORY_STEPS):
-        memory.requires_grad_()
-        count = min(len(scene.routes), 4 * _ROUTES_A_STEP)
-        loss = scene.loss(general + memory, rng, count, _MEMORY_MARGIN) * count
-        (gradient,) = torch.autograd.grad(loss, memory)
+    steps = _MEMORY_STEPS * scene.windows
+    for step in range(steps):
+        sample = scene.sample(rng, 4 * _ROUTES_A_STEP)
+        seen = memory[:, *sample.window]
+        log_factors = (general[:, *sample.window] + seen).requires_grad_()
+        loss = sample.loss(log_factors[None], _MEMORY_MARGIN) * len(sample.stretches)
+        (gradient,) = torch.autograd.grad(loss, log_factors)
         spread = ndimage.gaussian_filter(
-            gradient[0].numpy(), (_TURN, _BLUR, _BLUR), mode=("wrap", "constant", "constant")
+            gradient.numpy(), (_TURN, _BLUR, _BLUR), mode=("wrap", "constant", "constant")
         )
         scale = _MEMORY_RATE * _TURN * _BLUR * 2 * math.pi
-        memory = (1 - _MEMORY_DECAY) * memory.detach() - scale * torch.from_numpy(spread)
-        total += memory * (step >= _MEMORY_STEPS // 2)
-    return total[0] / (_MEMORY_STEPS - _MEMORY_STEPS // 2)
+        seen -= _MEMORY_DECAY * seen + scale * torch.from_numpy(spread)
+        if step >= steps // 2:
+            total += memory
+    return total / (steps - steps // 2)

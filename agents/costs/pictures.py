@@ -1,31 +1,39 @@
 """Costs that are read off a picture."""
 
+import functools
 import hashlib
-import itertools
+import math
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d
 
-from agents.costs.base import MoveCosts
+from agents.costs.base import MoveCosts, clear_moves
+from agents.costs.tilings import MOST_CELLS, Tiling, View, likeness, overlap
 from agents.planners.context import ContextNet, factors_of_leaving
 from gridnav_env import checks
 from gridnav_env.dynamics.motion import SIXTEEN
 from gridnav_env.maps import GridMap
-from gridnav_env.maps.pictures import read_picture
+from gridnav_env.maps.pictures import is_drawing, read_picture
 
+CELLS_A_SIDE = 128
 _DILATIONS = 1, 1, 2, 1
+_ALIKE = 0.8
+"""The ``likeness`` from which a picture shows a remembered place."""
+_SHARED = 0.5
+"""How much of the smaller of the two must be in both."""
 
 
 class PictureCosts(nn.Module):
     """What ``learn_costs`` learns: a net on any picture, and a memory of each that it learned from.
 
     Args:
-        cell: The side, in pixels, of the cells that have a cost.
+        cell: The side, in pixels, of the cells that have a cost, on a drawing that is new to it.
         places: For each picture remembered: its ``digest``, and its rows and columns of cells.
         drawn_walls: Whether what is dark or grey in a line drawing is a wall.
+        views: For each of the places, a ``View``. Without these, which early files lack, a picture
+            is known only by its digest, and all pictures have the same ``cell``.
     """
 
     def __init__(
@@ -33,29 +41,26 @@ class PictureCosts(nn.Module):
         cell: int = 1,
         places: list[list[Any]] | None = None,
         drawn_walls: bool = False,
+        views: list[Any] | None = None,
     ) -> None:
         super().__init__()
-        self.cell, self.drawn_walls = (
-            checks.whole("cell", cell, 1, checks.MAX_SIDE),
-            bool(drawn_walls),
-        )
+        self.cell = checks.whole("cell", cell, 1, checks.MAX_SIDE)
+        self.drawn_walls = bool(drawn_walls)
         self.places: list[Any] = [
             [str(digest), int(rows), int(cols)] for digest, rows, cols in places or ()
         ]
-        checks.whole(
-            "the places' cells", sum(abs(rows * cols) for _, rows, cols in self.places), 0, 2**23
-        )
+        self.views = [View.checked(*view) for view in views or ()]
+        shapes = [(rows, cols) for _, rows, cols in self.places]
+        checks.whole("the places' cells", sum(abs(math.prod(one)) for one in shapes), 0, 2**23)
         self.net = ContextNet(4, SIXTEEN, _DILATIONS)
         # Half precision halves the file, and is plenty for a log cost.
-        self.memories = nn.ParameterList(
-            nn.Parameter(torch.zeros(SIXTEEN.actions, rows, cols).half(), requires_grad=False)
-            for _, rows, cols in self.places
-        )
+        self.memories = _blank([(SIXTEEN.actions, *shape) for shape in shapes], torch.half)
+        self.looks = _blank([(*shape, 3) for shape in shapes[: len(self.views)]], torch.uint8)
 
     @property
     def blueprint(self) -> dict[str, Any]:
         """The arguments that build it again, as plain data."""
-        return {"cell": self.cell, "places": self.places, "drawn_walls": self.drawn_walls}
+        return {name: getattr(self, name) for name in ("cell", "places", "drawn_walls", "views")}
 
     def read_map(self, source: Any) -> GridMap:
         """A user's map or photo, with its colours."""
@@ -63,17 +68,17 @@ class PictureCosts(nn.Module):
 
     @staticmethod
     def digest(grid: GridMap) -> str:
-        """What a picture is known again by."""
+        """What only the very same pixels share."""
         assert grid.colours is not None
         content = repr(grid.colours.shape).encode() + grid.colours.tobytes()
         return hashlib.sha256(content).hexdigest()[:16]
 
-    def encode(self, grid: GridMap) -> Tensor:
+    @staticmethod
+    def encode(grid: GridMap, tiling: Tiling) -> Tensor:
         """A picture's planes (1, 4, rows, cols): each cell's share of wall, and its mean colour."""
         assert grid.colours is not None
-        pixels = torch.from_numpy(np.dstack([grid.walls * np.uint8(255), grid.colours]))
-        means = avg_pool2d(pixels.permute(2, 0, 1)[None].float() / 255, self.cell, ceil_mode=True)
-        return torch.cat([means[:, :1], 4 * (means[:, 1:] - 0.5)], dim=1)
+        planes = tiling.means(grid.walls[..., None]), 4 * (tiling.means(grid.colours) / 255 - 0.5)
+        return torch.from_numpy(np.dstack(planes)).permute(2, 0, 1)[None]
 
     @staticmethod
     def costs_of(log_factors: Tensor) -> Tensor:
@@ -83,24 +88,46 @@ class PictureCosts(nn.Module):
     @torch.no_grad()
     def move_costs(self, planes: np.ndarray, grid: GridMap) -> MoveCosts:
         """Pixel by pixel, so that a wall blocks however thin it is, and a door stays open."""
-        log_factors, digest = self.net(self.encode(grid)), self.digest(grid)
-        for (known, *_), memory in zip(self.places, self.memories, strict=True):
-            log_factors += memory if known == digest else 0
+        place, tiling = self._recognise(grid)
+        log_factors, name = self.net(self.encode(grid, tiling)), None
+        if place is not None:
+            memory = self.memories[place]
+            own, remembered = overlap(tiling, grid.walls.shape, memory.shape[1:])
+            log_factors[0, :, *own] += memory[:, *remembered]
+            name = self.views[place].name if self.views else f"picture {place}"
         costs = self.costs_of(log_factors).flatten(0, 3).double().numpy(force=True)
-        rows, cols = (np.arange(side, dtype=np.int32) // self.cell for side in planes.shape[1:])
+        rows, cols = (cells - cells[0] for cells in tiling.cells_of(grid.walls.shape))
         kinds = rows[:, None] * np.int32(log_factors.shape[3]) + cols
-        return MoveCosts(SIXTEEN, costs, kinds, clear_moves(planes[0] != 0))
+        return MoveCosts(SIXTEEN, costs, kinds, clear_moves(planes[0] != 0, SIXTEEN), name)
+
+    def _recognise(self, grid: GridMap) -> tuple[int | None, Tiling]:
+        """The place that a picture is most like, if it is like any, and the cells to lay on it."""
+        assert grid.colours is not None
+        if not self.views:
+            digests, digest = [known for known, *_ in self.places], self.digest(grid)
+            return digests.index(digest) if digest in digests else None, Tiling(self.cell)
+        look_of = functools.cache(lambda tiling: tiling.means(grid.colours))
+        found = []
+        for place, (view, known) in enumerate(zip(self.views, self.looks, strict=True)):
+            for tiling in view.tilings_on(grid):
+                own, remembered = overlap(tiling, grid.walls.shape, known.shape)
+                look, shared = look_of(tiling), known.numpy(force=True)[remembered]
+                if shared.size >= _SHARED * min(look.size, known.numel()):
+                    found.append((likeness(look[own], shared), place, tiling))
+        alike, place, tiling = max(found, key=lambda one: one[0], default=(0, 0, Tiling(1)))
+        return (place, tiling) if alike >= _ALIKE else (None, Tiling(self._cell_on(grid)))
+
+    def _cell_on(self, grid: GridMap) -> float:
+        """For a new picture, the cell that shows things to the net at the size that it knows."""
+        assert grid.colours is not None
+        cell, sizes = float(self.cell), [one.cell * one.world[0] for one in self.views if one.world]
+        if grid.frame and sizes:
+            cell = float(np.median(sizes)) / grid.frame.resolution
+        elif not is_drawing(grid.colours):
+            cell = max(grid.walls.shape) / CELLS_A_SIDE
+        return max(1.0, cell, math.sqrt(grid.walls.size / MOST_CELLS))
 
 
-def clear_moves(blocked: np.ndarray) -> np.ndarray:
-    """A bit for each of the sixteen moves whose straight line touches no blocked cell. (H, W)."""
-    (rows, cols), reach = blocked.shape, SIXTEEN.reach
-    free, moves = np.pad(~blocked, reach), np.zeros(blocked.shape, np.uint16)
-    for move, offset in enumerate(SIXTEEN.offset[0]):
-        # Its target, and the cells on both sides of its midpoint.
-        halves = [{int(np.floor(part / 2)), int(np.ceil(part / 2))} for part in offset]
-        clear = np.ones(blocked.shape, bool)
-        for down, right in {tuple(offset), *itertools.product(*halves)}:
-            clear &= free[reach + down :, reach + right :][:rows, :cols]
-        moves |= clear * np.uint16(1 << move)
-    return moves
+def _blank(shapes: list[tuple[int, ...]], dtype: torch.dtype) -> nn.ParameterList:
+    zeros = (torch.zeros(shape, dtype=dtype) for shape in shapes)
+    return nn.ParameterList(nn.Parameter(one, requires_grad=False) for one in zeros)

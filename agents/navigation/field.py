@@ -20,7 +20,7 @@ class CostField:
 
     Args:
         learned: The costs.
-        ground: What multiplies the cost of entering each cell, at least 1, (H, W).
+        ground: What multiplies the cost of entering each cell, (H, W).
     """
 
     def __init__(self, learned: MoveCosts, ground: np.ndarray | None = None) -> None:
@@ -28,13 +28,14 @@ class CostField:
         (offsets,), size = learned.motion.offset, learned.kinds.size
         moves = learned.open.copy()
         shut_the_edges(moves, offsets)
+        cheapest = learned.costs.min(axis=0) * (1 if ground is None else ground.min())
         self.graph = Graph(
             moves.reshape(-1),
             learned.kinds.reshape(-1).view(np.uint32),
             learned.costs,
             np.empty(0) if ground is None else ground.reshape(-1),
             offsets,
-            _facets(tuple(map(tuple, offsets.tolist())), tuple(learned.costs.min(axis=0).tolist())),
+            _facets(tuple(map(tuple, offsets.tolist())), tuple(cheapest.tolist())),
             self.shape[1],
         )
         cells = np.full(size, np.inf), np.empty(size, np.int8), np.empty(size + 1, np.uint32)
@@ -51,6 +52,11 @@ class CostField:
         # No bound can spare the path's own neighbours.
         self._touched += max(0, touched - 3 * len(path))
         return path
+
+    def distances(self, start: Cell) -> np.ndarray:
+        """The cost of the cheapest path to each cell, (H, W); inf where there is none."""
+        first = start[0] * self.shape[1] + start[1]
+        return distances_from(self.graph, self._work, first).reshape(self.shape)
 
     @cached_property
     def _worth_a_landmark(self) -> float:

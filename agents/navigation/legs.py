@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridnav_env.jit import fill, helper, inline, kernel
+from gridnav_env.jit import fill, helper, inline, kernel, lean
 
 _ROUNDING = 1 + 1e-9
 _LONGEST_STEP = 3
@@ -13,10 +13,12 @@ _LONGEST_STEP = 3
 
 
 class Rates(NamedTuple):
-    """What a unit of length costs.
+    """Where a leg may go, and what a unit of its length costs.
 
     Attributes:
-        blocked: (H, W) bool.
+        blocked: The cells that it may not touch, (H, W) bool.
+        walls: Those that it must pass at more than ``radius``, (H, W) bool.
+        radius: In cells.
         kinds: Each cell's row in ``by_direction``, (H, W).
         by_direction: For directions that go clockwise from north, (U, A).
         angles: Those directions in radians, and then 2π, (A + 1,).
@@ -24,10 +26,56 @@ class Rates(NamedTuple):
     """
 
     blocked: np.ndarray
+    walls: np.ndarray
+    radius: float
     kinds: np.ndarray
     by_direction: np.ndarray
     angles: np.ndarray
     ground: np.ndarray
+
+    @classmethod
+    def even(cls, blocked: np.ndarray, walls: np.ndarray, radius: float) -> "Rates":
+        """Under which a leg costs its length."""
+        kinds, angles = np.zeros(blocked.shape, np.int32), np.array([0, 2 * math.pi])
+        return cls(blocked, walls, radius, kinds, np.ones((1, 1)), angles, np.empty((0, 0)))
+
+
+@inline
+def _square_gap(row: float, col: float, down: float, right: float) -> float:
+    """From the unit square around (0, 0) to the leg that goes from (row, col) by (down, right)."""
+    astride = 2 * abs(row * right - col * down) <= abs(down) + abs(right)
+    if astride and abs(2 * row + down) <= 1 + abs(down) and abs(2 * col + right) <= 1 + abs(right):
+        return 0.0  # No axis separates them.
+    # Two convex shapes that are apart come nearest at a corner of one of them.
+    least, length = np.inf, max(down**2 + right**2, 1e-18)
+    for y, x in ((row, col), (row + down, col + right)):
+        least = min(least, max(abs(y) - 0.5, 0) ** 2 + max(abs(x) - 0.5, 0) ** 2)
+    for y, x in ((-0.5, -0.5), (-0.5, 0.5), (0.5, -0.5), (0.5, 0.5)):
+        share = min(max(((y - row) * down + (x - col) * right) / length, 0), 1)
+        least = min(least, (row + share * down - y) ** 2 + (col + share * right - x) ** 2)
+    return math.sqrt(least)
+
+
+@lean
+def leg_gap(walls: np.ndarray, start: np.ndarray, end: np.ndarray, furthest: float) -> float:
+    """From a leg between any two (row, col) to the nearest wall's square or the map's edge.
+
+    A gap of more than ``furthest`` is only known to be more than that.
+    """
+    (rows, cols), reach = walls.shape, furthest + 0.5
+    top, bottom = min(start[0], end[0]), max(start[0], end[0])
+    down, right = end[0] - start[0], end[1] - start[1]
+    least = 0.5 + min(top, rows - 1 - bottom, start[1], end[1], cols - 1 - max(start[1], end[1]))
+    for row in range(max(0, math.ceil(top - reach)), min(rows, math.floor(bottom + reach) + 1)):
+        one, other = start[1], end[1]
+        if down:  # The columns between which the leg is within reach of this row.
+            one = start[1] + right * (max(top, row - reach) - start[0]) / down
+            other = start[1] + right * (min(bottom, row + reach) - start[0]) / down
+        first, last = math.ceil(min(one, other) - reach), math.floor(max(one, other) + reach)
+        for col in range(max(0, first), min(cols, last + 1)):
+            if walls[row, col]:
+                least = min(least, _square_gap(start[0] - row, start[1] - col, down, right))
+    return least
 
 
 @inline
@@ -91,10 +139,11 @@ def _sight(blocked: np.ndarray, cell: np.ndarray, furthest: int) -> int:
 
 
 @kernel
-def corners(rates: Rates, path: np.ndarray) -> np.ndarray:
+def corners(rates: Rates, path: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Which of a path's cells (T, 2) to keep, so that no leg is blocked or dearer than its part.
 
-    Each leg reaches as far as any can, so no corner can be dropped.
+    Each leg reaches as far as any can, so no corner can be dropped. ``points`` (T, 2) say where
+    in those cells the legs end. Of two in the same cell, the first is kept only if it must be.
     """
     spent = np.zeros(len(path))
     for step in range(1, len(path)):
@@ -109,17 +158,24 @@ def corners(rates: Rates, path: np.ndarray) -> np.ndarray:
                 last = max(first + 1, last - 1 - (away - sight - 1) // _LONGEST_STEP)
                 continue
             allowed = (spent[last] - spent[first]) * _ROUNDING
-            if _leg_cost(rates, path[first], path[last], True) <= allowed:
+            if (
+                (last == len(path) - 1 or spent[last] < spent[last + 1])
+                and _leg_cost(rates, path[first], path[last], True) <= allowed
+                and leg_gap(rates.walls, points[first], points[last], rates.radius) > rates.radius
+            ):
                 break
             last -= 1
         kept.append(last)
     return np.array(kept)
 
 
-def along(points: np.ndarray) -> np.ndarray:
-    """The neighbouring cells (T, 2) along the legs between some cells."""
-    steps = np.abs(np.diff(points, axis=0)).max(axis=1, initial=0)
+def along(ends: np.ndarray, blocked: np.ndarray) -> np.ndarray:
+    """The neighbouring cells (T, 2) along clear legs between some cells. No step cuts a corner."""
+    steps = np.abs(np.diff(ends, axis=0)).max(axis=1, initial=0)
     times, every = np.append(0, np.cumsum(steps)), np.arange(steps.sum() + 1)
-    return (
-        np.stack([np.interp(every, times, part) for part in points.T], axis=1).round().astype(int)
-    )
+    cells = np.column_stack([np.interp(every, times, part) for part in ends.T]).round().astype(int)
+    # A leg that passes a blocked cell on one side of a diagonal step crosses the other side.
+    rows, cols = cells.T
+    one, other = np.column_stack([rows[:-1], cols[1:]]), np.column_stack([rows[1:], cols[:-1]])
+    (cut,) = np.nonzero(blocked[*one.T] | blocked[*other.T])
+    return np.insert(cells, cut + 1, np.where(blocked[*one[cut].T, None], other[cut], one[cut]), 0)

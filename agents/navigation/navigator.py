@@ -1,16 +1,19 @@
 """Routes on one map, for a robot of some size."""
 
 import functools
-import math
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from agents.agent import Agent
-from agents.navigation.guides import CostGuide, guide_for
+from agents.navigation.guides import CostGuide, Guide, guide_for
+from agents.navigation.journeys import Journeys
 from agents.navigation.margins import Margins
+from agents.navigation.overlays import read_costs, read_keepout
 from agents.navigation.routes import Route
+from agents.navigation.stops import Units
 from agents.storage.agent_files import as_agent_or_costs, load_agent, shipped_for
 from agents.storage.cost_maps import write_cost_map
 from gridnav_env import checks
@@ -33,16 +36,21 @@ class Navigator:
             An agent from ``learn_costs`` also takes a photo.
         agent: As for ``evaluate``, or what ``learn_costs`` returned. By default the shipped
             converged agent for the rules.
-        radius: The robot's. Cells where it would touch a wall or the map's edge are blocked.
+        radius: The robot's. It touches no wall, nor the map's edge, anywhere along a route.
         world: Whether points are (x, y), and they and all distances are in metres. It needs a ROS
             map. Otherwise they are (row, col), in cells.
         clearance: A further margin, which costs extra but can be crossed.
-        keepout: A mask of the map's shape, which blocks: an array, or a file such as Nav2's.
+        keepout: A mask as in Nav2: a ROS map whose occupied cells block and whose graded ones cost.
+            Or any other map of this one's shape, whose walls block.
+        tolerance: A goal that cannot be stood on or reached moves to the nearest cell that can,
+            within this distance. So does a point of ``via``.
+        costs: What multiplies each cell's cost: an array of the map's shape, in which infinity
+            blocks, or a file from ``save_costs``.
         **rules: The env's arguments, where they differ from those that the agent learned in.
 
     Attributes:
-        grid: The map as it was read.
         agent: As it was loaded. All navigators that use the default share it.
+        world: As it was given.
     """
 
     def __init__(
@@ -53,87 +61,85 @@ class Navigator:
         world: bool = False,
         clearance: float = 0,
         keepout: Any = None,
+        tolerance: float = 0,
+        costs: Any = None,
         **rules: Any,
     ) -> None:
         self.agent = (
             _shipped(shipped_for(**rules)) if agent is None else as_agent_or_costs(agent, **rules)
         )
-        self.grid: GridMap = self.agent.read_map(map)
-        if world and self.grid.frame is None:
-            raise ValueError(
-                "metres need a ROS map, whose .yaml gives the scale; use rows and columns"
-            )
-        self._frame, self._rules = self.grid.frame if world else None, rules
-        self._radius, cell = radius, self._frame.resolution if self._frame else 1
-        sizes = checks.number("radius", radius, 0), checks.number("clearance", clearance, 0)
-        self._sizes = [min(size / cell, checks.MAX_SIDE) for size in sizes]
-        self._keepout = None if keepout is None else self._read_keepout(keepout)
-        self._prepare()
-        if clearance:
-            self._cost_guide()
-        self._first_blocked = self._margins.blocked
+        grid, self.world, self._rules = self.agent.read_map(map), world, rules
+        sizes = {"radius": radius, "clearance": clearance, "tolerance": tolerance}
+        self._sizes = [checks.number(name, size, 0) for name, size in sizes.items()]
+        given = (read_keepout, keepout), (read_costs, costs)
+        self._overlays = [read(source, grid) for read, source in given if source is not None]
+        self._prepare(grid)
 
-    def _read_keepout(self, source: Any) -> np.ndarray:
-        is_file = isinstance(source, str | os.PathLike)
-        # As in Nav2, a mask's unknown cells keep no one out.
-        mask = read_map(source, unknown="free") if is_file else as_map(source)
-        if mask.walls.shape != self.grid.walls.shape:
-            raise ValueError(
-                f"keepout has shape {mask.walls.shape}, and the map {self.grid.walls.shape}"
-            )
-        if mask.frame and self.grid.frame and not np.allclose(mask.frame, self.grid.frame):
-            raise ValueError(
-                "keepout has another origin or resolution than the map; give it the map's"
-            )
-        return mask.walls
-
-    def _prepare(self) -> None:
-        walls = self.grid.walls if self._keepout is None else self.grid.walls | self._keepout
-        margins = Margins(walls, *self._sizes)
-        self._guide = guide_for(self.agent, self.grid, margins.blocked, margins.ground, self._rules)
-        self._margins = margins
+    def _prepare(self, grid: GridMap) -> None:
+        units = Units(grid, self.world)
+        radius, clearance, tolerance = (
+            min(size / units.cell, 2 * checks.MAX_SIDE) for size in self._sizes
+        )
+        overlays = {overlay.name: overlay.on(grid) for overlay in self._overlays}
+        margins = Margins(grid.walls, radius, clearance, **overlays)
+        guide = guide_for(self.agent, grid, margins, self._rules)
+        if margins.ground is not None:
+            _with_costs(guide)
+        self._guide, self._units = guide, units
+        self._journeys = Journeys(grid, units, margins, guide, tolerance)
 
     def update(self, walls: Any) -> None:
-        """Takes the map as it now is: an array of the same shape, or a file."""
-        changed = as_map(walls).walls
-        if changed.shape != self.grid.walls.shape:
+        """Takes the map as it now is. A file is read as the first one was.
+
+        A ROS map may have a new size, origin and resolution. Anything else must keep its shape.
+        """
+        old, is_file = self.grid, isinstance(walls, str | os.PathLike)
+        new = read_map(walls, *old.legend) if is_file else as_map(walls)
+        if old.frame and new.frame:
+            if new.frame != old.frame and self._rules.get("zones") is not None:
+                raise ValueError("the map has moved from under its zones; make a new Navigator")
+            self._prepare(self.agent.read_map(new))
+        elif new.walls.shape == old.walls.shape:
+            self._prepare(old._replace(walls=new.walls, unexplored=new.unexplored))
+        else:
             raise ValueError(
-                f"the map had shape {self.grid.walls.shape}, and now has {changed.shape}; make a "
-                "new Navigator"
+                f"the map had shape {old.walls.shape}, and now has {new.walls.shape}; make a new "
+                "Navigator"
             )
-        self.grid = self.grid._replace(walls=changed)
-        self._prepare()
+
+    @property
+    def grid(self) -> GridMap:
+        """The map as it was read."""
+        return self._journeys.grid
 
     @property
     def blocked(self) -> np.ndarray:
         """Where the robot cannot stand, (H, W) bool."""
-        return self._margins.blocked
+        return self._journeys.margins.blocked
+
+    @property
+    def place(self) -> str | None:
+        """The picture that an agent from ``learn_costs`` knows this map as, if it knows it."""
+        return self._guide.place
 
     @property
     def costs(self) -> np.ndarray:
-        """The learned cost of crossing each cell, with the clearance; inf if blocked. (H, W)."""
-        return self._cost_guide().costs()
+        """The learned cost of crossing each cell, times all others; inf if blocked. (H, W)."""
+        return _with_costs(self._guide).costs()
 
     @property
     def has_costs(self) -> bool:
         """Whether the agent plans by costs, which ``costs`` and a clearance need."""
         return isinstance(self._guide, CostGuide)
 
-    def _cost_guide(self) -> CostGuide:
-        if not isinstance(self._guide, CostGuide):
-            raise ValueError(
-                "costs and clearance need an agent that has a cost for each move; use a converged "
-                "one with compass moves and no fog, or one from learn_costs"
-            )
-        return self._guide
-
-    def values(self, goal: Cell) -> np.ndarray | None:
+    def values(self, goal: Any) -> np.ndarray | None:
         """What the agent makes of each cell (H, W) for a goal, in its own units, if it can say."""
-        settings = self._guide.settings
+        settings, stop = self._guide.settings, self._units.stop("goal", goal)
+        self._journeys.check("goal", stop)
         if not isinstance(self.agent, Agent) or not settings.is_static:
             return None
-        planes, pose_planes = self._guide.with_goal(goal), settings.motion.pose_planes
-        insight = self.agent.inspect(observation_of(planes, (0, *goal), pose_planes))
+        planes, pose_planes = self._guide.with_goal(stop.cell), settings.motion.pose_planes
+        insight = self.agent.inspect(observation_of(planes, (0, *stop.cell), pose_planes))
         return None if insight is None else insight.value.reshape(-1, *settings.size).max(axis=0)
 
     def save_costs(self, path: str | os.PathLike[str]) -> None:
@@ -142,55 +148,45 @@ class Navigator:
 
     def locate(self, start: Any = None, goal: Any = None) -> tuple[Cell, Cell]:
         """The cells of a start and a goal. Those that a text map marks are the defaults."""
-        return self._cell("start", start), self._cell("goal", goal)
+        first, last = self._units.stop("start", start), self._units.stop("goal", goal)
+        self._journeys.check("start", first)
+        if not self._journeys.tolerance:
+            self._journeys.check("goal", last)
+        return first.cell, last.cell
 
-    def route(self, start: Any = None, goal: Any = None) -> Route:
-        """The agent's route. From within a new obstacle's radius, it first drives out.
+    def route(self, start: Any = None, goal: Any = None, via: Iterable[Any] = ()) -> Route:
+        """The agent's route. From within a margin or a mask, it first drives out.
+
+        Args:
+            start: A point. By default the one that a text map marks.
+            goal: Likewise. With ``world`` it may be a pose (x, y, yaw).
+            via: Points or poses to pass through, in order.
 
         Raises:
             NoRouteError: If no route exists, or the agent missed one.
         """
-        (start, goal), guide = self.locate(start, goal), self._guide
-        if self._margins.blocked[start]:
-            guide = guide_for(
-                self.agent, self.grid, *self._margins.with_way_out(start), self._rules
-            )
-        return Route(guide.path(start, goal), guide.rates, self._frame)
+        stop = self._units.stop
+        first, stops = stop("start", start), [("via", stop("via", point)) for point in via]
+        stops.append(("goal", stop("goal", goal)))
+        return self._journeys.route(first, stops)
 
-    def _cell(self, name: str, point: Any) -> Cell:
-        blocked = self._margins.blocked
-        if (given := self.grid.end(name, point)) is None:
-            raise ValueError(f"the map marks no {name}; give one")
-        label, cell = (name, given) if point is None else self._interpret(name, point)
-        cell = checks.cell(label, cell, self.grid.walls)
-        if self._keepout is not None and self._keepout[cell]:
-            raise ValueError(f"{label} {cell} is in the keep-out mask; choose another")
-        if blocked[cell] and (name == "goal" or self._first_blocked[cell]):
-            raise ValueError(
-                f"{label} {cell} is within the radius {self._radius:g} of a wall or the map's "
-                "edge; move it, or use a smaller radius"
-            )
-        return cell
 
-    def _interpret(self, name: str, point: Any) -> tuple[str, Cell]:
-        """How to speak of a point, and its cell."""
-        if self._frame is not None and np.shape(point) == (3,):  # A pose, such as a waypoint.
-            point = point[:2]
-        parts = checks.pair(name, point, "(x, y)" if self._frame else "(row, col)")
-        first, second = (checks.number(name, part, -(10**9), 10**9) for part in parts)
-        if self._frame is not None:
-            return f"{name} at ({first:g}, {second:g}) m, in cell", self._frame.cell_at(
-                first, second
-            )
-        if self.grid.colours is not None:  # On a picture, tracks are not on whole pixels.
-            first, second = round(first), round(second)
-        if first != math.floor(first) or second != math.floor(second):
-            raise ValueError(f"{name} must be a whole row and column; for metres, add --world")
-        return name, (int(first), int(second))
+def _with_costs(guide: Guide) -> CostGuide:
+    if not isinstance(guide, CostGuide):
+        raise ValueError(
+            "costs, a clearance and a graded mask need an agent that has a cost for each move; use "
+            "a converged one with compass moves and no fog, or one from learn_costs"
+        )
+    return guide
 
 
 def plan_route(
-    walls: Any, start: Any = None, goal: Any = None, agent: Any = None, **options: Any
+    walls: Any,
+    start: Any = None,
+    goal: Any = None,
+    agent: Any = None,
+    via: Iterable[Any] = (),
+    **options: Any,
 ) -> Route:
     """One route. ``walls`` is ``Navigator``'s map, and the rest are as for it and its ``route``."""
-    return Navigator(walls, agent, **options).route(start, goal)
+    return Navigator(walls, agent, **options).route(start, goal, via)

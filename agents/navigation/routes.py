@@ -1,14 +1,15 @@
 """A route, in cells and in metres."""
 
+import itertools
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.navigation.legs import Rates, corners
+from agents.navigation.legs import Rates, corners, leg_gap
+from agents.navigation.stops import Stop, Units
 from gridnav_env.grid import Cell
-from gridnav_env.maps.world import WorldFrame
 
 
 class NoRouteError(Exception):
@@ -24,16 +25,54 @@ class NoRouteError(Exception):
         self.exists, self.path = exists, path or []
 
 
+class BadPointError(NoRouteError, ValueError):
+    """There is no route, since a point that was given cannot be stood on."""
+
+
+class Stretch(NamedTuple):
+    """The part of a route between two points that it must pass.
+
+    Attributes:
+        cells: Neighbouring cells (T, 2), from the first point's to the last's.
+        rates: What its legs must keep to.
+        ends: The two points.
+    """
+
+    cells: np.ndarray
+    rates: Rates
+    ends: tuple[Stop, Stop]
+
+    def turns(self, units: Units) -> list[Stop]:
+        """The ends of its straight legs. Each of its own ends may come twice."""
+        # The exact ends come before the first centre and after the last, for legs to skip those.
+        path = np.concatenate([self.cells[:1], self.cells, self.cells[-1:]])
+        points, radius, ends = path.astype(float), self.rates.radius, {}
+        for index, stop in zip((0, len(path) - 1), self.ends, strict=True):
+            exact = units.position(stop)
+            if leg_gap(self.rates.walls, exact, points[index], radius) > radius:
+                points[index], ends[index] = exact, stop
+            else:
+                ends[index] = stop._replace(point=None)
+        kept = corners(self.rates, path, points)
+        cells = zip(kept.tolist(), path[kept].tolist(), strict=True)
+        return [ends.get(index) or Stop((row, col)) for index, (row, col) in cells]
+
+
 class Route:
     """A way from a start to a goal.
 
     Attributes:
-        cells: Neighbouring (row, col), from the start to the goal, as an array (T, 2).
         frame: The map's place in the world, if the route was asked for in metres.
     """
 
-    def __init__(self, cells: np.ndarray, rates: Rates, frame: WorldFrame | None) -> None:
-        self.cells, self._rates, self.frame = cells, rates, frame
+    def __init__(self, stretches: list[Stretch], units: Units) -> None:
+        self._stretches, self._units, self.frame = stretches, units, units.frame
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """Neighbouring (row, col), from the start to the goal, as an array (T, 2)."""
+        first, *others = (stretch.cells for stretch in self._stretches)
+        return np.concatenate([first, *(cells[1:] for cells in others)])
 
     @cached_property
     def path(self) -> list[Cell]:
@@ -46,29 +85,50 @@ class Route:
         return float(np.hypot(*np.diff(self.cells, axis=0).T).sum())
 
     @cached_property
+    def world_path(self) -> list[tuple[float, float]] | None:
+        """The (x, y) of the path's centres, if the route was asked for in metres."""
+        return self.frame and [self.frame.centre_of(*cell) for cell in self.path]
+
+    @property
+    def world_length(self) -> float | None:
+        """The path's length, if the route was asked for in metres."""
+        return self.frame and self.length * self.frame.resolution
+
+    def _place(self, stop: Stop) -> tuple[Any, Any]:
+        return stop.point or (self.frame.centre_of(*stop.cell) if self.frame else stop.cell)
+
+    @cached_property
+    def _turns(self) -> list[Stop]:
+        turns = (turn for stretch in self._stretches for turn in stretch.turns(self._units))
+        return [list(same)[-1] for _, same in itertools.groupby(turns, self._place)]
+
+    @cached_property
     def corners(self) -> list[Cell]:
         """The cells of the ``waypoints``."""
-        return [self.path[index] for index in corners(self._rates, self.cells)]
+        return [turn.cell for turn in self._turns]
 
     @cached_property
     def waypoints(self) -> list[Any]:
-        """The corners of straight legs that touch no blocked cell and cost no more than the path.
+        """The corners of straight legs that clear the radius and cost no more than the path.
 
-        They are (row, col), or in metres (x, y, yaw). The yaw points along the next leg, and at the
-        goal along the last.
+        They are (row, col), or in metres (x, y, yaw). Those in metres pass through the very points
+        that were asked for, unless one is too near a wall. A yaw that was not asked for points
+        along the next leg, and at the goal along the last.
         """
         if self.frame is None:
             return self.corners
-        points = [self.frame.centre_of(*cell) for cell in self.corners]
+        points = [self._place(turn) for turn in self._turns]
         yaws = [math.atan2(north, east) for east, north in np.diff(points, axis=0)] or [0.0]
-        return [(*point, yaw) for point, yaw in zip(points, yaws + yaws[-1:], strict=False)]
+        return [
+            (*point, yaw if turn.yaw is None else turn.yaw)
+            for point, turn, yaw in zip(points, self._turns, yaws + yaws[-1:], strict=False)
+        ]
 
     def to_json(self) -> dict[str, Any]:
         """Plain data. In metres it has ``world_path`` and ``world_length`` too."""
         data = {"path": self.path, "length": self.length, "waypoints": self.waypoints}
         if self.frame is not None:
-            data["world_path"] = [self.frame.centre_of(*cell) for cell in self.path]
-            data["world_length"] = self.length * self.frame.resolution
+            data |= {"world_path": self.world_path, "world_length": self.world_length}
         return data
 
     def __eq__(self, other: object) -> bool:

@@ -25,7 +25,7 @@ class Graph(NamedTuple):
         moves: A bit for each open move out of each cell, (H × W,) uint16.
         kinds: Each cell's row in ``costs``, (H × W,) uint32.
         costs: Of each move, (U, A).
-        ground: What multiplies the cost of entering each cell, at least 1; empty for 1.
+        ground: What multiplies the cost of entering each cell; empty for 1.
         offsets: Each move's (row, col), (A, 2).
         facets: Vectors (F, 2). The largest product of one with the way still to go, in rows and
             columns without their signs, is a lower bound on its cost.

@@ -14,6 +14,17 @@ from gridnav_env.grid import Cell
 from gridnav_env.maps.world import WorldFrame
 
 
+class Legend(NamedTuple):
+    """How to read what a file leaves open. ``read_map`` says what each field means."""
+
+    walls: str | None = None
+    unknown: str = "blocked"
+
+    def blocked(self, occupied: np.ndarray, unknown: np.ndarray) -> np.ndarray:
+        """The walls of an occupancy grid."""
+        return occupied if self.unknown == "free" else occupied | unknown
+
+
 class GridMap(NamedTuple):
     """A map from a file.
 
@@ -25,6 +36,8 @@ class GridMap(NamedTuple):
         image: The file that holds a ROS map's pixels.
         doubts: For a start or a goal that is marked more than once, where.
         colours: Its pixels (H, W, 3), if it was read as a picture.
+        unexplored: The cells (H, W) that are neither free nor occupied, if a file can have such.
+        legend: How the file was read.
     """
 
     walls: np.ndarray
@@ -34,23 +47,14 @@ class GridMap(NamedTuple):
     image: Path | None = None
     doubts: Mapping[str, str] = {}
     colours: np.ndarray | None = None
+    unexplored: np.ndarray | None = None
+    legend: Legend = Legend()
 
     def end(self, name: str, given: Any = None) -> Any:
         """The ``"start"`` or the ``"goal"``: the one that is given, or else the one marked."""
         if given is None and name in self.doubts:
             raise ValueError(self.doubts[name])
         return {"start": self.start, "goal": self.goal}[name] if given is None else given
-
-
-class Legend(NamedTuple):
-    """How to read what a file leaves open. ``read_map`` says what each field means."""
-
-    walls: str | None = None
-    unknown: str = "blocked"
-
-    def blocked(self, occupied: np.ndarray, unknown: np.ndarray) -> np.ndarray:
-        """The walls of an occupancy grid."""
-        return occupied if self.unknown == "free" else occupied | unknown
 
 
 @contextlib.contextmanager

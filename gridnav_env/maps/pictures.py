@@ -1,6 +1,7 @@
 """Maps with their colours: photos, floor plans and ROS maps."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,14 @@ from gridnav_env.maps.arrays import darkness_walls, read_colours, read_image
 from gridnav_env.maps.files import GridMap, Legend, reading
 from gridnav_env.maps.readers import READERS, as_map
 
-_PURE_SHARE = 0.9
+_PURE_SHARE, _SAMPLES_A_SIDE = 0.9, 512
 
 
 def is_drawing(colours: np.ndarray) -> bool:
     """Whether nearly all of a picture (H, W, 3) is black, white, or ROS's unexplored grey."""
-    lightest, darkest = colours.max(axis=2), colours.min(axis=2)
+    stride = 1 + max(colours.shape) // _SAMPLES_A_SIDE
+    sample = colours[::stride, ::stride]
+    lightest, darkest = sample.max(axis=2), sample.min(axis=2)
     pure = (lightest < 40) | (darkest > 230) | ((darkest >= 200) & (lightest <= 210))
     return bool(pure.mean() >= _PURE_SHARE)
 
@@ -36,15 +39,46 @@ def read_picture(source: Any, drawn_walls: bool) -> GridMap:
     ):
         with reading(source) as path:
             colours = read_colours(path)
+        _mention_any_turn(path)
     elif not isinstance(source, str | os.PathLike | GridMap) and np.ndim(source) == 3:
         colours = _as_colours(np.asarray(source))
     else:
         grid = as_map(source)
-        return grid._replace(colours=np.repeat(~grid.walls[..., None] * np.uint8(255), 3, axis=2))
+        # It looks the same whether or not unexplored space blocks.
+        dark = grid.walls if grid.unexplored is None else grid.walls | grid.unexplored
+        return grid._replace(colours=np.repeat(~dark[..., None] * np.uint8(255), 3, axis=2))
     walls = np.zeros(colours.shape[:2], bool)
     if drawn_walls and is_drawing(colours):
         walls = darkness_walls(1 - colours.mean(axis=2, dtype=np.float32) / 255, Legend())
     return GridMap(walls, colours=colours)
+
+
+def _mention_any_turn(path: Path) -> None:
+    from PIL import ExifTags, Image
+
+    with Image.open(path) as image:
+        if image.getexif().get(ExifTags.Base.Orientation, 1) in range(2, 9):
+            warnings.warn(
+                f"{path} has an orientation tag; rows and columns are those of the upright photo, "
+                "as a viewer shows it",
+                stacklevel=3,
+            )
+
+
+def shrunk(grid: GridMap, factor: int) -> GridMap:
+    """A picture with one pixel for each square of so many a side. A wall in one fills it."""
+    from PIL import Image
+
+    assert grid.colours is not None
+    if factor <= 1:
+        return grid
+    colours, walls = np.asarray(Image.fromarray(grid.colours).reduce(factor)), grid.walls
+    for axis in range(2):
+        walls = np.logical_or.reduceat(walls, range(0, walls.shape[axis], factor), axis)
+    if frame := grid.frame:  # The top left corner stays put.
+        bottom = frame.y + (frame.rows - factor * len(walls)) * frame.resolution
+        frame = frame._replace(resolution=factor * frame.resolution, y=bottom, rows=len(walls))
+    return GridMap(walls, frame=frame, colours=colours)
 
 
 def _as_colours(array: np.ndarray) -> np.ndarray:

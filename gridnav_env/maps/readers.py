@@ -9,14 +9,14 @@ from gridnav_env import checks
 from gridnav_env.maps.arrays import read_image, read_npy
 from gridnav_env.maps.files import GridMap, Legend, reading
 from gridnav_env.maps.movingai import read_movingai
-from gridnav_env.maps.ros import read_ros
+from gridnav_env.maps.ros import SUFFIXES, read_ros
 from gridnav_env.maps.text import parse_text, read_text
 
 READERS: dict[str, Callable[[Path, Legend], GridMap]] = {
     ".map": read_movingai,
     **dict.fromkeys((".txt", ".lay", ".maze", ".csv", ".tsv"), read_text),
     ".npy": read_npy,
-    **dict.fromkeys((".yaml", ".yml"), read_ros),
+    **dict.fromkeys(SUFFIXES, read_ros),
     **dict.fromkeys((".png", ".pgm", ".pbm", ".ppm", ".bmp", ".gif"), read_image),
     **dict.fromkeys((".jpg", ".jpeg", ".tif", ".tiff", ".webp"), read_image),
 }
@@ -45,7 +45,8 @@ def read_map(
         if walls and reader not in (read_text, read_movingai):
             raise ValueError("walls names the characters of a text map, and this is none; drop it")
         found = reader(file, legend)
-    return found._replace(doubts={name: f"{file}: {one}" for name, one in found.doubts.items()})
+    doubts = {name: f"{file}: {one}" for name, one in found.doubts.items()}
+    return found._replace(doubts=doubts, legend=legend)
 
 
 def is_text_rows(source: Any) -> bool:

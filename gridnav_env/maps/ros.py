@@ -1,7 +1,8 @@
 """ROS occupancy maps: a YAML file and its image."""
 
+import os
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,10 @@ from gridnav_env.maps.arrays import read_pixels
 from gridnav_env.maps.files import GridMap, Legend, decoding, reading
 from gridnav_env.maps.world import WorldFrame
 
+SUFFIXES = ".yaml", ".yml"
+OCCUPIED, UNKNOWN = 100, -1
+COST_KEY = "cost_at_0"
+"""What tells the YAML of a cost map that GridNav wrote from that of any other map."""
 _KEYS = "image", "resolution", "origin", "negate", "occupied_thresh", "free_thresh"
 _MAX_YAML_BYTES = 2**16
 _UNEXPLORED = 205
@@ -17,9 +22,38 @@ _UNEXPLORED = 205
 _TRUTH = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}
 
 
+class Occupancy(NamedTuple):
+    """A ROS map as Nav2's map server publishes it.
+
+    Attributes:
+        values: From 0 for free to ``OCCUPIED``, or ``UNKNOWN``. (H, W) int8.
+        frame: Where it lies.
+        image: The file that holds its pixels.
+        limits: The highest value that is free on a map, and the lowest that is a wall.
+    """
+
+    values: np.ndarray
+    frame: WorldFrame
+    image: Path
+    limits: tuple[float, float]
+
+
+def is_ros(source: Any) -> bool:
+    """Whether this names a ROS map's YAML."""
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in SUFFIXES
+
+
 def read_ros(path: Path, legend: Legend) -> GridMap:
     """Only cells known to be free are free: graded and unexplored ones count as unknown."""
-    fields = _fields(path)
+    values, frame, image, (free, occupied) = read_occupancy(path)
+    taken = values >= occupied
+    unknown = ~taken & ((values == UNKNOWN) | (values > free))
+    return GridMap(legend.blocked(taken, unknown), frame=frame, image=image, unexplored=unknown)
+
+
+def read_occupancy(path: Path) -> Occupancy:
+    """Reads a map, a keep-out mask or a cost map."""
+    fields = read_fields(path)
     resolution = _number("resolution", fields["resolution"], 1e-9, 1e9)
     if not isinstance(fields["origin"], list) or len(fields["origin"]) != 3:
         raise ValueError("origin must be [x, y, yaw]")
@@ -33,27 +67,38 @@ def read_ros(path: Path, legend: Legend) -> GridMap:
     occupied = _number("occupied_thresh", fields["occupied_thresh"], 0, 1)
     free = _number("free_thresh", fields["free_thresh"], 0, occupied)
 
+    image = image_of(path, fields)
+    with reading(image):
+        grey, alpha = read_pixels(image, upright=False)  # ROS turns no image.
+    shades, limits = np.arange(256), (0.0, float(OCCUPIED))
+    if mode == "raw":  # The pixel is the occupancy in percent, and anything past 100 is unknown.
+        table = np.where(shades <= OCCUPIED, shades, UNKNOWN)
+        limits = round(OCCUPIED * free, 6), round(OCCUPIED * occupied, 6)
+    else:
+        chance = (shades if negate else 255 - shades) / 255
+        graded = np.interp(chance, (free, occupied), (0, OCCUPIED)).round().clip(1, OCCUPIED - 1)
+        between = graded if mode == "scale" else UNKNOWN
+        table = np.select([chance >= occupied, chance <= free], [OCCUPIED, 0], between)
+        if mode == "trinary" and table[shade := 255 - _UNEXPLORED if negate else _UNEXPLORED] == 0:
+            table[shade] = UNKNOWN
+    values = table.astype(np.int8)[grey.round().astype(np.uint8)]
+    values[alpha < 255] = UNKNOWN
+    return Occupancy(values, WorldFrame(resolution, x, y, yaw, len(values)), image, limits)
+
+
+def image_of(path: Path, fields: dict[str, Any]) -> Path:
+    """The image that a YAML's fields name."""
     named = PureWindowsPath(_word("image", fields["image"]))
     image = path.parent / named.as_posix()
     if not image.exists() and (beside := path.with_name(named.name or "-")).exists():
         image = beside  # The map was moved from the machine that saved it.
     if not image.exists():
         raise ValueError(f"its image {image} does not exist; the path is relative to the YAML")
-    with reading(image):
-        grey, alpha = read_pixels(image, upright=False)  # ROS turns no image.
-    grey = grey.astype(np.float64)
-    # In raw mode the pixel is the occupancy in percent, and anything past 100 is unknown.
-    occupancy = grey.round() / 100 if mode == "raw" else (grey if negate else 255 - grey) / 255
-    unknown = (alpha < 255) | (occupancy > 1)
-    taken = ~unknown & (occupancy >= occupied)
-    unknown |= occupancy > free
-    if mode == "trinary":
-        unknown |= grey.round() == (255 - _UNEXPLORED if negate else _UNEXPLORED)
-    walls = legend.blocked(taken, unknown)
-    return GridMap(walls, frame=WorldFrame(resolution, x, y, yaw, len(walls)), image=image)
+    return image
 
 
-def _fields(path: Path) -> dict[str, Any]:
+def read_fields(path: Path) -> dict[str, Any]:
+    """A map's YAML, with each value as text."""
     import yaml
 
     if path.stat().st_size > _MAX_YAML_BYTES:

@@ -1,66 +1,140 @@
-"""Recorded routes as CSV, such as tracked people or a robot's odometry."""
+"""Recorded routes as tables, such as tracked people or a robot's poses."""
 
 import csv
+import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from gridnav_env.maps.files import numbered_lines, reading
+from gridnav_env.maps.columns import Columns, find_columns
+from gridnav_env.maps.files import reading
 from gridnav_env.maps.world import WorldFrame
 
-_COLUMNS = ("route", "row", "col"), ("route", "x", "y")
-_SEPARATORS = ",", ";", "\t", "|", " "
+_SEPARATORS = ";", "\t", "|", ",", " "
+"""Those last that also turn up within cells."""
+_COMMENTS = "#", "%"
+_GAPS = {"", "-", "na", "n/a", "#n/a", "none", "null"}
+_HEAD = 200
+"""The lines among which a table must begin."""
 
 
-def read_tracks(path: str | os.PathLike[str], frame: WorldFrame | None) -> dict[str, np.ndarray]:
+def read_tracks(
+    path: str | os.PathLike[str], frame: WorldFrame | None, columns: Sequence[str] = ()
+) -> dict[str, np.ndarray]:
     """Each route's points (T, 2) as (row, col), by its name, in the order of the file's lines.
 
-    The columns are ``route,row,col`` in pixels, or ``route,x,y`` in metres on a ROS map, in any
-    order and case. Others are ignored, and so is whatever stands above the header.
+    Args:
+        path: A table. With no column that names routes, it holds one, whose name is "".
+        frame: That of its map, which points in metres need.
+        columns: The names of its first columns, in place of any header.
     """
-    with reading(path) as file:
-        lines, routes = numbered_lines(file, strip=" \r\n"), dict[str, list[tuple[float, float]]]()
-        separator, header, wanted = _find_header(lines)
-        if "x" in wanted and frame is None:
-            raise ValueError("x and y are metres, which need a ROS map; for pixels use row and col")
-        columns = [header.index(name) for name in wanted]
-        for number, line in lines:
-            cells = _split(line, separator)
-            if not any(cells) or [cell.lower() for cell in cells] == header:
-                continue
-            if any(cells[len(header) :]) or len(cells) <= max(columns) or not cells[columns[0]]:
-                raise ValueError(f"line {number}: expected {', '.join(header)}; got {line[:40]!r}")
-            first, second = (_number(cells[column], separator, number) for column in columns[1:])
-            point = frame.position_of(first, second) if frame and "x" in wanted else (first, second)
-            routes.setdefault(cells[columns[0]], []).append(point)
-    return {name: np.array(points) for name, points in routes.items()}
+    with reading(path) as file, file.open(encoding="utf-8-sig") as text:
+        head = list(itertools.islice(text, _HEAD))
+        first, separator, found = _layout(head, columns)
+        if found.metres and frame is None:
+            raise ValueError(
+                "x and y are metres, which need a ROS map; if they are pixels, call them col and "
+                "row, in the header or with --columns"
+            )
+        rows = _rows(itertools.chain(head[first:], text), separator, first)
+        routes = _routes(rows, separator, found, has_header=not columns)
+    if found.metres and frame:
+        return {
+            name: np.column_stack(frame.position_of(*(points * found.metres).T))
+            for name, points in routes.items()
+        }
+    return routes
+
+
+def _rows(lines: Iterable[str], separator: str, above: int = 0) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and cells. A quoted cell may span lines."""
+    if separator == " ":  # A unit in brackets belongs to the name before it.
+        lines = (re.sub(r" (?=[\[(])", "", " ".join(line.split())) for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield above + reader.line_num, [cell.strip() for cell in cells]
+    except csv.Error as error:
+        raise ValueError(f"line {above + reader.line_num}: not readable as CSV: {error}") from error
 
 
 def _split(line: str, separator: str) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error as error:
-        raise ValueError(f"not readable as CSV: {error}") from error
-    return [cell.strip() for cell in cells]
+    return next(_rows([line.lstrip("".join(_COMMENTS))], separator))[1]
 
 
-def _find_header(lines: Iterator[tuple[int, str]]) -> tuple[str, list[str], tuple[str, ...]]:
-    for _, line in lines:
-        for separator in _SEPARATORS:
-            header = [cell.lower() for cell in _split(line.removeprefix("#"), separator)]
-            for wanted in _COLUMNS:
-                if all(header.count(name) == 1 for name in wanted):
-                    return separator, header, wanted
-    raise ValueError("no header names the columns route, row and col, or route, x and y, once each")
+def _layout(head: list[str], columns: Sequence[str]) -> tuple[int, str, Columns]:
+    """The first line that holds a point by the header above it, its separator, and that header."""
+    given = find_columns(columns)
+    if columns and given is None:
+        raise ValueError(f"--columns must name x and y, or row and col; got {' '.join(columns)}")
+    headers, below = dict.fromkeys(_SEPARATORS, given) if given else {}, 0
+    for index, line in enumerate(head):
+        splits = {separator: _split(line, separator) for separator in _SEPARATORS}
+        for separator, header in headers.items():
+            if not line.startswith(_COMMENTS) and _numbers(splits[separator], separator, header):
+                return index, separator, header
+        named = {key: one for key, cells in splits.items() if (one := find_columns(cells))}
+        if named and not given:
+            headers, below = named, index + 1
+    if headers:  # Reading it will name the line at fault.
+        separator = max(headers, key=lambda one: len(_split(head[-1], one)))
+        return below, separator, headers[separator]
+    raise ValueError(
+        f"no header names the columns x and y, or row and col, once each; {_found(head)}. Name "
+        "them in order with --columns, as in --columns - route x y, where - skips one"
+    )
 
 
-def _number(text: str, separator: str, line: int) -> float:
+def _found(head: list[str]) -> str:
+    """What stands above the first line that has no words."""
+    lines = [line for line in head if line.strip()]
+    tables = [max((_split(line, one) for one in _SEPARATORS), key=len) for line in lines]
+    for above, cells in itertools.pairwise([[], *tables]):
+        if sum(_number(cell, ";") is not None for cell in cells if cell) >= max(2, len(cells) / 2):
+            if above:
+                return f"the columns are {', '.join(above)[:600]}"
+            return f"it has {len(cells)} columns with no names, beginning {' '.join(cells)[:60]}"
+    return f"it begins {''.join(lines[:1]).strip()[:200]!r}"
+
+
+def _routes(
+    rows: Iterator[tuple[int, list[str]]], separator: str, columns: Columns, has_header: bool
+) -> dict[str, np.ndarray]:
+    names, route, points, labels = columns.names, columns.route, [], []
+    for (line, cells), after in itertools.pairwise(itertools.chain(rows, [None])):
+        # Decimal commas among commas make a row too long.
+        fits = not (has_header and any(cells[len(names) :]))
+        if fits and (numbers := _numbers(cells, separator, columns)) and cells[0][:1] != "#":
+            points.append(numbers)
+            labels.append("" if route is None else cells[route])
+        elif any(cells) and not cells[0].startswith(_COMMENTS) and not find_columns(cells):
+            if fits and len(cells) > max(*columns.point, route or 0):
+                texts = " and ".join(repr(cells[index][:20]) for index in columns.point)
+                raise ValueError(f"line {line}: expected a number in each of {texts}")
+            if after or not fits:  # A logger that is stopped may leave its last line unfinished.
+                got = separator.join(cells)[:40]
+                raise ValueError(f"line {line}: expected {', '.join(names)[:200]}; got {got!r}")
+    if len(set(labels)) == len(labels) and route is not None and names[route].lower() == "id":
+        labels = [""] * len(labels)  # It only counts the rows.
+    routes: dict[str, list[list[float]]] = {}
+    for label, point in zip(labels, points, strict=True):
+        routes.setdefault(label, []).append(point)
+    return {label: np.array(own) for label, own in routes.items()}
+
+
+def _numbers(cells: list[str], separator: str, columns: Columns) -> list[float] | None:
+    """A row's point, if it has one."""
+    if len(cells) <= max(*columns.point, columns.route or 0) or not any(cells):
+        return None
+    first, second = (_number(cells[index], separator) for index in columns.point)
+    return None if first is None or second is None else [first, second]
+
+
+def _number(text: str, separator: str) -> float | None:
     """NaN for a gap in the track. Unless commas part the cells, one may be a decimal point."""
-    if separator != ",":
-        text = re.sub(r"^([-+]?\d*),(\d+)$", r"\1.\2", text)
     try:
-        return float(text.replace("−", "-") or "nan")
-    except ValueError as error:
-        raise ValueError(f"line {line}: expected a number; got {text[:20]!r}") from error
+        return float((text if separator == "," else text.replace(",", ".")).replace("−", "-"))
+    except ValueError:
+        return np.nan if text.lower() in _GAPS else None

@@ -1,16 +1,22 @@
 """Metres and cells."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gridnav_env.grid import Cell
 from gridnav_env.jit import kernel
 
+_ON_A_LINE = 1e-6
+"""In cells. It keeps a point on a grid line, such as 0.15 / 0.05, in the cell that it opens."""
+
 
 class WorldFrame(NamedTuple):
-    """A map's place in the world. (x, y, yaw) is the pose of its lower-left corner."""
+    """A map's place in the world. (x, y) is its lower-left corner.
+
+    The origin's yaw turns nothing, since Nav2's costmap and AMCL ignore it too.
+    """
 
     resolution: float
     x: float
@@ -18,25 +24,27 @@ class WorldFrame(NamedTuple):
     yaw: float
     rows: int
 
-    def position_of(self, x: float, y: float) -> tuple[float, float]:
-        """A point as (row, col), in which a cell's centre has whole numbers."""
-        east, north = x - self.x, y - self.y
-        right = (east * math.cos(self.yaw) + north * math.sin(self.yaw)) / self.resolution
-        up = (north * math.cos(self.yaw) - east * math.sin(self.yaw)) / self.resolution
+    def position_of(self, x: Any, y: Any) -> tuple[Any, Any]:
+        """A point, or arrays of them, as (row, col), in which a cell's centre has whole numbers."""
+        right, up = (x - self.x) / self.resolution, (y - self.y) / self.resolution
         return self.rows - 0.5 - up, right - 0.5
 
     def cell_at(self, x: float, y: float) -> Cell:
         """The cell that holds a point. It may lie outside the map."""
         row, col = self.position_of(x, y)
-        # Rounding first keeps a point on a grid line, such as 0.15 / 0.05, in the cell it opens.
-        return math.ceil(round(row - 0.5, 9)), math.floor(round(col + 0.5, 9))
+        return math.ceil(row - 0.5 - _ON_A_LINE), math.floor(col + 0.5 + _ON_A_LINE)
 
-    def centre_of(self, row: int, col: int) -> tuple[float, float]:
+    def centre_of(self, row: float, col: float) -> tuple[float, float]:
         """A cell's centre in metres."""
         right, up = (col + 0.5) * self.resolution, (self.rows - row - 0.5) * self.resolution
-        x = self.x + right * math.cos(self.yaw) - up * math.sin(self.yaw)
-        y = self.y + right * math.sin(self.yaw) + up * math.cos(self.yaw)
-        return round(x, 9), round(y, 9)
+        return round(self.x + right, 9), round(self.y + up, 9)
+
+    def cells_under(self, other: "WorldFrame", cols: int) -> tuple[np.ndarray, np.ndarray]:
+        """``cell_at`` for the centres of another map's rows, and for those of its columns."""
+        x = other.x + (np.arange(cols) + 0.5) * other.resolution
+        y = other.y + (np.arange(other.rows)[::-1] + 0.5) * other.resolution
+        row, col = self.position_of(x, y)
+        return np.ceil(row - 0.5 - _ON_A_LINE), np.floor(col + 0.5 + _ON_A_LINE)
 
 
 def wall_gaps(walls: np.ndarray, furthest: float) -> np.ndarray:

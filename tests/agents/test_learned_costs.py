@@ -17,8 +17,9 @@ from agents import (
     warm_start,
 )
 from agents.costs import learning
+from agents.costs.folders import read_folder
+from agents.costs.places import clean
 from agents.costs.route_loss import route_distance
-from agents.costs.tracks import clean, read_folder
 from benchmarks.tastes import TASTES, demonstrate, excess
 from gridnav_env.maps.tracks import read_tracks
 from gridnav_env.maps.world import WorldFrame

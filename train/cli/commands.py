@@ -4,38 +4,21 @@ import contextlib
 import dataclasses
 import json
 import shlex
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from gridnav_env import checks
-from gridnav_env.maps import read_map
-from gridnav_env.maps.stacks import read_collection
 from gridnav_env.options import NAMES
 from gridnav_env.settings import Settings
+from train.cli.flags import Flags, new_file, say, take, take_map
+from train.cli.routes import learn, plan
 
-Flags = dict[str, Any]
 _RUNS = Path("runs")
 
 
-def _take(flags: Flags, *names: str) -> Flags:
-    return {name: flags.pop(name) for name in names if name in flags}
-
-
-def _take_map(flags: Flags) -> Any:
-    """Reads the map, if there is one."""
-    legend = _take(flags, "walls", "unknown")
-    if "map" not in flags:
-        for name in legend:
-            raise ValueError(f"--{name} says how to read a map's file; give --map too")
-        return None
-    path = Path(flags.pop("map")).expanduser()
-    return (read_collection if path.is_dir() else read_map)(path, **legend)
-
-
 def _take_env(flags: Flags) -> Flags:
-    grid, env = _take_map(flags), _take(flags, *NAMES)
+    grid, env = take_map(flags), take(flags, *NAMES)
     if grid is not None:
         env["map"] = grid
     if len(env.get("size", ())) == 1:
@@ -54,16 +37,6 @@ def _take_env_id(flags: Flags, key: str) -> Flags:
     return {key: given}
 
 
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)
-
-
-def _new_file(name: str) -> Path:
-    if (path := Path(name).expanduser()).exists():
-        raise FileExistsError(f"{path} exists; remove it, or choose another name")
-    return path
-
-
 @contextlib.contextmanager
 def _if_stopped(advice: str, begun: Path) -> Iterator[None]:
     """Adds advice to Ctrl-C or a failed write, once the work has left a file to go on from."""
@@ -80,7 +53,7 @@ def _train(flags: Flags) -> int:
     from train.folder import RUN_FILE, new_folder, read_config
     from train.runs import RULES_FILE, Run
 
-    env, options = _take_env(flags), _take(flags, "init", "iterations", "symmetric")
+    env, options = _take_env(flags), take(flags, "init", "iterations", "symmetric")
     out, resume = flags.pop("out", None), flags.pop("resume", False)
     flags |= _take_env_id(flags, "env_id")
     for name in flags.keys() & {"demos", "initial"}:  # So that the run resumes from any folder.
@@ -115,7 +88,7 @@ def _train(flags: Flags) -> int:
         print(result.following)
     if result.held_out_error is not None:
         print(f"held-out action error {result.held_out_error:.2%}")
-    _say(f"Saved in {folder}. To watch it: gridnav render {folder}")
+    say(f"Saved in {folder}. To watch it: gridnav render {folder}")
     return 0
 
 
@@ -148,7 +121,7 @@ def _render(flags: Flags) -> int:
         one_is_enough = world is None or world.one_task or world.cells > 128**2
         frames = film(agent, seed, episodes or (1 if one_is_enough else 4), **env)
     save_frames(frames, flags["out"])
-    _say(f"Wrote {flags['out']}")
+    say(f"Wrote {flags['out']}")
     return 0
 
 
@@ -156,10 +129,10 @@ def _play(flags: Flags) -> int:
     from train.cli import windows
 
     settings, kept = Settings.of(**_take_env(flags)), []
-    record = _new_file(flags["record"]) if "record" in flags else None
+    record = new_file(flags["record"]) if "record" in flags else None
     if record:
         from agents import Demonstrations
-    _say(windows.INSTRUCTIONS)
+    say(windows.INSTRUCTIONS)
     for episode, success, total in windows.steer(settings, flags.get("seed")):
         ending = "reached the goal" if success else "failed"
         print(f"{ending} in {len(episode.actions)} steps; return {total:z.3f}", flush=True)
@@ -167,77 +140,7 @@ def _play(flags: Flags) -> int:
             kept.append(episode)
             Demonstrations.from_episodes(kept, settings).save(record)
     if record:
-        _say(f"Wrote {len(kept)} episodes to {record}" if kept else "No episode reached the goal.")
-    return 0
-
-
-def _plan(flags: Flags) -> int:
-    from agents import Navigator, NoRouteError
-
-    out, costs_file, ends = (
-        flags.get("out"),
-        flags.pop("save_costs", None),
-        _take(flags, "start", "goal"),
-    )
-    if out is not None:
-        from train.drawing.files import picture_format
-        from train.drawing.routes import draw_route
-
-        picture_format(out)
-    form = _take(flags, "json", "waypoints")
-    # Without a legend, the map is read as the agent sees it, which may be in colour.
-    grid = _take_map(flags) if flags.keys() & {"walls", "unknown"} else flags["map"]
-    options = "agent", "radius", "world", "clearance", "keepout", "moves", "corner_cutting", "zones"
-    navigator = Navigator(grid, **_take(flags, *options))
-    if costs_file is not None:
-        navigator.save_costs(costs_file)
-        _say(f"Wrote {costs_file}")
-        if not ends and navigator.grid.goal is None:
-            return 0
-    cells = navigator.locate(**ends)
-    try:
-        result: Any = navigator.route(**ends)
-    except NoRouteError as error:
-        result = error
-    if out is not None:
-        draw_route(navigator, result, cells, out)
-    if isinstance(result, NoRouteError):
-        _say(f"gridnav: {result}")
-        return 1
-    print(
-        json.dumps(result.to_json()) if form.get("json") else _describe(result, "waypoints" in form)
-    )
-    return 0
-
-
-def _describe(route: Any, as_waypoints: bool) -> str:
-    """A heading, and one point a line."""
-    data = route.to_json()
-    points = data["waypoints"] if as_waypoints else data.get("world_path", route.path)
-    size = f"{route.length:.3f} cells; row col"
-    if route.frame is not None:
-        size = f"{data['world_length']:.3f} m; x y" + " yaw" * as_waypoints
-    lines = (" ".join(map(str, point)) for point in points)
-    return "\n".join([f"# {len(route.path) - 1} moves, {size}", *lines])
-
-
-def _learn(flags: Flags) -> int:
-    from agents import save_agent
-    from agents.costs.learning import fit_costs
-    from agents.costs.tracks import clean, read_folder
-    from train.drawing.routes import draw_places
-
-    out = _new_file(flags["out"])
-    picture = _new_file(
-        str(out.with_name(f"{out.stem}-costs.png") if out.suffix else out / "costs.png")
-    )
-    places, drawn_walls = clean(read_folder(flags["folder"]))
-    agent = fit_costs(places, drawn_walls, flags.get("seed", 0), progress=True)
-    save_agent(agent, out)
-    draw_places(agent, places, picture)
-    count = sum(len(place.routes) for place in places)
-    print(f"{out}: costs from {count} routes on {len(places)} pictures")
-    _say(f"See {picture}. To use them: gridnav plan PICTURE --agent {out} --start ... --goal ...")
+        say(f"Wrote {len(kept)} episodes to {record}" if kept else "No episode reached the goal.")
     return 0
 
 
@@ -247,14 +150,14 @@ def _export(flags: Flags) -> int:
     if Path(flags["out"]).suffix.lower() != ".onnx":
         raise ValueError(f"--out must end in .onnx; got {flags['out']}")
     export_onnx(flags["agent"], flags["out"], **_take_env(flags))
-    _say(f"Wrote {flags['out']}")
+    say(f"Wrote {flags['out']}")
     return 0
 
 
 def _dataset(flags: Flags) -> int:
     from agents import expert_demonstrations
 
-    path, env = _new_file(flags.pop("out", "demonstrations.npz")), _take_env(flags)
+    path, env = new_file(flags.pop("out", "demonstrations.npz")), _take_env(flags)
     data = expert_demonstrations(**flags, **env, progress=True)
     data.save(path)
     print(f"{path}: {len(data.episode_map)} routes on {len(data.maps)} maps")
@@ -274,11 +177,11 @@ def _compare(flags: Flags) -> int:
     with _if_stopped(
         "to go on, give the same command again: finished runs are kept", Path(folder, ROWS)
     ):
-        result = compare(experiment, folder, **_take(flags, "workers", "scheduler"), progress=True)
+        result = compare(experiment, folder, **take(flags, "workers", "scheduler"), progress=True)
     print(result.table, end="")
     for failure in result.failures:
-        _say(f"gridnav: failed: {failure}")
-    _say(f"Saved in {folder}" + (". Run it again to retry what failed." if result.failures else ""))
+        say(f"gridnav: failed: {failure}")
+    say(f"Saved in {folder}" + (". Run it again to retry what failed." if result.failures else ""))
     return 1 if result.failures else 0
 
 
@@ -287,8 +190,8 @@ COMMANDS = {
     "eval": _eval,
     "render": _render,
     "play": _play,
-    "plan": _plan,
-    "learn": _learn,
+    "plan": plan,
+    "learn": learn,
     "export": _export,
     "dataset": _dataset,
     "compare": _compare,

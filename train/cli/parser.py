@@ -110,15 +110,19 @@ def _add_plan(parser: argparse.ArgumentParser) -> None:
     add("map", help="a .txt, .map, .yaml, .npy or an image")
     add("--start", **_POINT, help="default: a text map's S")
     add("--goal", **_POINT, help="default: a text map's G")
+    add("--yaw", type=float, metavar="RADIANS", help="the heading at the goal, with --world")
+    add("--via", **_POINT, action="append", help="pass through this point; give it once for each")
     add("--agent", help=f"{_AGENT} (default: the one for the rules)")
     add(
         "--world",
         action="store_true",
-        help="start and goal are X Y, and all is in metres (ROS maps)",
+        help="points are X Y, and all is in metres (ROS maps)",
     )
     add("--radius", type=float, metavar="R", help="keep this far from walls (default 0)")
     add("--clearance", type=float, metavar="C", help="a further margin that costs extra")
-    add("--keepout", metavar="FILE", help="a mask of the map's shape, which blocks")
+    add("--keepout", metavar="FILE", help="Nav2's keep-out mask, or any map of this one's shape")
+    add("--tolerance", type=float, metavar="T", help="move a goal that is out of reach this far")
+    add("--costs", metavar="FILE", help="multiply costs by those of a --save-costs file")
     add("--waypoints", action="store_true", help="print only the corners of straight legs")
     add("--json", action="store_true", help="print JSON")
     add("--out", metavar="FILE", help="draw the route, as a .png")
@@ -129,7 +133,13 @@ def _add_plan(parser: argparse.ArgumentParser) -> None:
 
 def _add_learn(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", help="NAME.csv, with route,row,col or route,x,y, beside NAME.jpg, .png or .yaml")
+    add("folder", help="a map and its logs, or NAME.csv beside each NAME.jpg, .png or .yaml")
+    add(
+        "--columns",
+        nargs="+",
+        metavar="NAME",
+        help="a table's columns in order, such as - route x y, or row col; - skips one",
+    )
     add("--out", metavar="FILE", required=True, help="the agent, such as costs.safetensors")
     add("--seed", type=int, metavar="N", help="default 0")
 
