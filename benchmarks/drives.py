@@ -142,7 +142,7 @@ def aisle(path: Path) -> None:
 
 
 def race_track(folder: Path, seed: int, racing: bool) -> None:
-    """A track 2.2 m wide and about 350 m long, with a lap along its middle or on a racing line."""
+    """A track 2.2 m wide and about 300 m long, with a lap along its middle or on a racing line."""
     rng, angle = np.random.default_rng(seed), np.linspace(0, 2 * np.pi, 4000)
     waves = [rng.uniform(40, 85) * np.sin(k * angle + rng.uniform(0, 7)) for k in (2, 3, 5, 7, 9)]
     middle = evenly(1000 + ((620 + sum(waves)) * [np.cos(angle), np.sin(angle)]).T, 4)

@@ -18,6 +18,8 @@ class MoveCosts(NamedTuple):
         kinds: Each cell's kind, (H, W) int32.
         open: A bit for each move out of each cell that nothing blocks, (H, W) uint16.
         place: The name of the remembered place that the map was taken for, if any.
+        emphasis: A factor for each kind of cell (U,) that keeps a planner to the same places when
+            it is given only the mean of a cell's moves.
     """
 
     motion: Motion
@@ -25,6 +27,7 @@ class MoveCosts(NamedTuple):
     kinds: np.ndarray
     open: np.ndarray
     place: str | None = None
+    emphasis: np.ndarray | float = 1.0
 
     @classmethod
     def even(cls, motion: Motion, moves: np.ndarray) -> "MoveCosts":

@@ -14,14 +14,16 @@ from torch import Tensor
 from agents.costs.pictures import PictureCosts
 from agents.costs.places import Place, Recording, clean
 from agents.costs.scenes import Scene, cell_for
-from agents.costs.tilings import Tiling, View
+from agents.costs.tilings import View
 from agents.progress import progress_bar
 from agents.trainer import Trainer
 from gridnav_env import checks
 
 _ROUTES_A_STEP = 8
 _NET_STEPS, _NET_RATE, _NET_MARGIN, _NET_DECAY = 600, 0.002, 0.1, 0.1
-_MEMORY_STEPS, _MEMORY_RATE, _MEMORY_MARGIN, _MEMORY_DECAY = 40, 1.0, 0.2, 0.01
+_MEMORY_STEPS, _MEMORY_RATE, _MEMORY_MARGIN, _MEMORY_DECAY = 40, 0.7, 0.2, 0.01
+_TRODDEN = 0.5
+"""What a memory takes off the log cost of well-used ground, before any gradient."""
 _BLUR, _TURN = 2.0, 3.0
 """How far a memory spreads from where it was earned: in cells, and in sixteenths of a turn."""
 
@@ -57,18 +59,14 @@ def fit_costs(
     checks.whole("seed", seed, 0, 2**31 - 1)
     merged = _merged(places)
     views = [View.of(Path(one.name).name, one.grid, cell_for(one)) for one in merged.values()]
-    looks = [
-        Tiling(view.cell).means(place.grid.colours)
-        for view, place in zip(views, merged.values(), strict=True)
-    ]
-    remembered = [[digest, *look.shape[:2]] for digest, look in zip(merged, looks, strict=True)]
+    scenes = [Scene(one, view.cell) for one, view in zip(merged.values(), views, strict=True)]
+    remembered = [[digest, *one.look.shape[:2]] for digest, one in zip(merged, scenes, strict=True)]
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         cell = round(np.median([view.cell for view in views]))
         learned = PictureCosts(cell, remembered, drawn_walls, views)
-    for stored, look in zip(learned.looks, looks, strict=True):
-        stored.copy_(torch.from_numpy(look.round()))
-    scenes = [Scene(one, view.cell) for one, view in zip(merged.values(), views, strict=True)]
+    for look, scene in zip(learned.looks, scenes, strict=True):
+        look.copy_(torch.from_numpy(scene.look))
     with progress_bar("learning costs", progress) as bar:
         for _ in _net_trainer(learned, scenes, seed):
             bar.update(0.9999 / _NET_STEPS)
@@ -120,6 +118,10 @@ def _memory(learned: PictureCosts, scene: Scene, rng: np.random.Generator) -> Te
     """
     with torch.no_grad():
         general = learned.net(scene.planes)[0]
+    # Nothing speaks for ground where no one went, so it begins dearer than where anyone did.
+    near = ndimage.gaussian_filter(scene.passes(), _BLUR) * _BLUR * math.sqrt(2 * math.pi)
+    trodden = _TRODDEN * torch.from_numpy(np.expm1(-near))
+    general += trodden
     memory, total = torch.zeros_like(general), torch.zeros_like(general)
     steps = _MEMORY_STEPS * scene.windows
     for step in range(steps):
@@ -135,4 +137,4 @@ def _memory(learned: PictureCosts, scene: Scene, rng: np.random.Generator) -> Te
         seen -= _MEMORY_DECAY * seen + scale * torch.from_numpy(spread)
         if step >= steps // 2:
             total += memory
-    return total / (steps - steps // 2)
+    return trodden + total / (steps - steps // 2)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import max_pool2d
 
 from agents.costs.base import MoveCosts, clear_moves
 from agents.costs.tilings import MOST_CELLS, Tiling, View, likeness, overlap
-from agents.planners.context import ContextNet, factors_of_leaving
+from agents.planners.context import ContextNet
 from gridnav_env import checks
 from gridnav_env.dynamics.motion import SIXTEEN
 from gridnav_env.maps import GridMap
@@ -19,8 +20,14 @@ from gridnav_env.maps.pictures import is_drawing, read_picture
 
 CELLS_A_SIDE = 128
 _DILATIONS = 1, 1, 2, 1
+_BOUND = 4.5
+"""Of a log factor."""
+_EMPHASIS = 2.0
+"""How many more times a memory counts once its directions are averaged, which dilutes it."""
 _ALIKE = 0.8
 """The ``likeness`` from which a picture shows a remembered place."""
+_FAINT = 32
+"""A smaller change in a remembered cell's colour, out of 255, is not the place's own."""
 _SHARED = 0.5
 """How much of the smaller of the two must be in both."""
 
@@ -74,31 +81,42 @@ class PictureCosts(nn.Module):
         return hashlib.sha256(content).hexdigest()[:16]
 
     @staticmethod
-    def encode(grid: GridMap, tiling: Tiling) -> Tensor:
-        """A picture's planes (1, 4, rows, cols): each cell's share of wall, and its mean colour."""
-        assert grid.colours is not None
-        planes = tiling.means(grid.walls[..., None]), 4 * (tiling.means(grid.colours) / 255 - 0.5)
-        return torch.from_numpy(np.dstack(planes)).permute(2, 0, 1)[None]
+    def encode(walls: np.ndarray, look: np.ndarray) -> Tensor:
+        """Planes (1, 4, rows, cols), from each cell's share of wall and its mean colour."""
+        planes = np.dstack([walls, 4 * (look / 255 - 0.5)])
+        return torch.from_numpy(planes).permute(2, 0, 1)[None]
 
     @staticmethod
     def costs_of(log_factors: Tensor) -> Tensor:
         """From log factors (B, A, rows, cols) to the moves' costs, (B, rows, cols, 1, A)."""
-        return factors_of_leaving(log_factors, SIXTEEN) * log_factors.new_tensor(SIXTEEN.length)
+        factors = (_BOUND * (log_factors / _BOUND).tanh()).exp().permute(0, 2, 3, 1)
+        return (factors * factors.new_tensor(SIXTEEN.length))[..., None, :]
 
     @torch.no_grad()
     def move_costs(self, planes: np.ndarray, grid: GridMap) -> MoveCosts:
         """Pixel by pixel, so that a wall blocks however thin it is, and a door stays open."""
+        assert grid.colours is not None
         place, tiling = self._recognise(grid)
-        log_factors, name = self.net(self.encode(grid, tiling)), None
+        walls, look = tiling.means(grid.walls[..., None]), tiling.means(grid.colours)
+        memory, name = torch.zeros(SIXTEEN.actions, *look.shape[:2]), None
         if place is not None:
-            memory = self.memories[place]
-            own, remembered = overlap(tiling, grid.walls.shape, memory.shape[1:])
-            log_factors[0, :, *own] += memory[:, *remembered]
+            own, remembered = overlap(tiling, grid.walls.shape, self.places[place][1:])
+            memory[:, *own] = self.memories[place][:, *remembered]
             name = self.views[place].name if self.views else f"picture {place}"
+            if self.views:  # Saving a photo again should not tip the balance between two routes.
+                known = self.looks[place].numpy(force=True)[remembered]
+                look[own] = np.where(np.abs(look[own] - known) < _FAINT, known, look[own])
+        log_factors = self.net(self.encode(walls, look)).cpu() + memory
+        # Learning kept out of cells with some wall in them. Their free pixels must be no bargain.
+        walled = torch.from_numpy(walls[..., 0] > 0)
+        beside = max_pool2d(log_factors.masked_fill(walled, -math.inf), 3, 1, padding=1)
+        log_factors = torch.where(walled, log_factors.maximum(beside), log_factors)
         costs = self.costs_of(log_factors).flatten(0, 3).double().numpy(force=True)
         rows, cols = (cells - cells[0] for cells in tiling.cells_of(grid.walls.shape))
         kinds = rows[:, None] * np.int32(log_factors.shape[3]) + cols
-        return MoveCosts(SIXTEEN, costs, kinds, clear_moves(planes[0] != 0, SIXTEEN), name)
+        moves = clear_moves(planes[0] != 0, SIXTEEN)
+        emphasis = (_EMPHASIS * memory.mean(dim=0)).exp().flatten().numpy()
+        return MoveCosts(SIXTEEN, costs, kinds, moves, name, emphasis)
 
     def _recognise(self, grid: GridMap) -> tuple[int | None, Tiling]:
         """The place that a picture is most like, if it is like any, and the cells to lay on it."""

@@ -62,7 +62,7 @@ def clean(recordings: list[Recording]) -> tuple[list[Place], bool]:
         elif grid.frame or grid.walls.any():
             places.append(_cleaned(name, grid, finite))
         else:
-            drawings.append((name, grid, read_picture(grid.colours, drawn_walls=True), finite))
+            drawings.append((name, grid, read_picture(picture, drawn_walls=True), finite))
     on_dark = [_at(drawn.walls, one) for *_, drawn, routes in drawings for one in routes.values()]
     points = np.concatenate([[], *on_dark])
     drawn_walls = bool(len(points) and points.mean() < _DARK_SHARE)
@@ -119,7 +119,7 @@ def _cleaned(name: str, grid: GridMap, routes: Mapping[str, np.ndarray]) -> Plac
 def _between_jumps(route: np.ndarray, walls: np.ndarray) -> list[np.ndarray]:
     """A robot that is carried, or finds where it really is, has not driven through the wall."""
     steps = np.hypot(*np.diff(route, axis=0).T)
-    long = np.flatnonzero(steps > _JUMP * np.median(steps[steps > 0])) if steps.any() else []
+    long = np.flatnonzero(steps > (_JUMP * np.median(steps[steps > 0]) if steps.any() else 0))
     return np.split(route, [at + 1 for at in long if _at(walls, evenly(route[at:][:2], 0.5)).any()])
 
 

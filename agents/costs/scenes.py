@@ -15,7 +15,7 @@ from agents.costs.route_loss import Routes, route_loss
 from agents.costs.tilings import MOST_CELLS, Tiling
 from gridnav_env.dynamics.motion import SIXTEEN
 
-_CELLS_A_PASSAGE = 8
+_CELLS_A_PASSAGE, _CELLS_A_STRETCH = 8, 64
 _CORRIDOR, _STRAYED, _FARTHEST = 1.0, 6.0, 24
 """In cells from a route: what counts as on it, where the margin is full, and the search's end."""
 _DETOUR = 4
@@ -60,6 +60,11 @@ def is_one_way(stretch: np.ndarray, spacing: float) -> bool:
     return (len(stretch) - 1) * spacing <= _DETOUR * math.dist(stretch[0], stretch[-1])
 
 
+def _reach(stretch: np.ndarray) -> int:
+    """How far from a stretch its rivals are sought, in cells."""
+    return max(_FARTHEST, len(stretch) // POINTS_A_CELL // 3)
+
+
 class Sample(NamedTuple):
     """Stretches of routes, in the cells of a window on their scene. ``open`` is (rows, cols, A)."""
 
@@ -72,7 +77,7 @@ class Sample(NamedTuple):
         off[*stretch.T] = False
         distance = ndimage.distance_transform_edt(off)
         straying = ((distance - _CORRIDOR) / (_STRAYED - _CORRIDOR)).clip(0, 1)
-        return np.where(distance <= _FARTHEST, straying, math.inf)
+        return np.where(distance <= _reach(stretch), straying, math.inf)
 
     def loss(self, log_factors: Tensor, margin: float) -> Tensor:
         """``route_loss``, for the log factors (1, A, rows, cols) of the window."""
@@ -90,24 +95,34 @@ class Scene:
     """A place in cells.
 
     Attributes:
+        look: Each cell's mean colour, (rows, cols, 3).
         planes: As the net takes them.
         points: Along all its routes, evenly and one route after another, in cells. (N, 2).
     """
 
     def __init__(self, place: Place, cell: float) -> None:
-        self.planes = PictureCosts.encode(place.grid, Tiling(cell))
+        assert place.grid.colours is not None
+        self.look = Tiling(cell).means(place.grid.colours).round()
+        walls = Tiling(cell).means(place.grid.walls[..., None])
+        self.planes = PictureCosts.encode(walls, self.look)
         routes = [evenly(thinned(one, cell), cell / POINTS_A_CELL) for one in place.routes]
         self.points = (np.concatenate(routes) + 0.5) / cell
         self._route = np.repeat(np.arange(len(routes)), list(map(len, routes)))
         self._shape = np.array(self.planes.shape[2:])
         self._cells = self.points.astype(int).clip(0, self._shape - 1)
         # A cell with any wall in it blocks, so that thin walls hold, unless a route shows a way.
-        blocked = self.planes[0, 0].numpy() > 0
+        blocked = walls[..., 0] > 0
         walked = np.zeros_like(blocked)
         walked[*self._cells.T] = True
-        partly_free = self.planes[0, 0].numpy() != 1
+        partly_free = walls[..., 0] < 1
         blocked &= ~(walked | (ndimage.binary_dilation(walked) & partly_free))
         self._moves = clear_moves(blocked, SIXTEEN)
+
+    def passes(self) -> np.ndarray:
+        """About how many routes go through each cell, (rows, cols)."""
+        counts = np.zeros(self._shape, np.float32)
+        np.add.at(counts, tuple(self._cells.T), 1 / POINTS_A_CELL)
+        return counts
 
     @property
     def windows(self) -> int:
@@ -122,12 +137,12 @@ class Scene:
         # Each run of points that stay in the window and on one route has a number of its own.
         runs = self._route + np.cumsum(~inside) + np.cumsum(np.append(False, ~inside[:-1]))
         among = np.flatnonzero(inside)
-        count = min(most, 2 + len(among) // (32 * POINTS_A_CELL))
+        count = min(most, 2 + len(among) // (_CELLS_A_STRETCH * POINTS_A_CELL))
         anchors = among[((np.arange(count) + rng.random()) * len(among) / count).astype(int)]
         stretches = [self._stretch(at, runs, rng) for at in anchors]
-        cells = np.concatenate(stretches)
-        high = np.minimum(cells.max(axis=0) + _FARTHEST + 1, low + CELLS_A_SIDE)
-        low = np.maximum(cells.min(axis=0) - _FARTHEST, low)
+        cells, reach = np.concatenate(stretches), max(map(_reach, stretches))
+        high = np.minimum(cells.max(axis=0) + reach + 1, low + CELLS_A_SIDE)
+        low = np.maximum(cells.min(axis=0) - reach, low)
         window = slice(low[0], high[0]), slice(low[1], high[1])
         is_open = self._moves[window][..., None] >> np.arange(SIXTEEN.actions) & 1 != 0
         return Sample(window, [one - low for one in stretches], is_open)

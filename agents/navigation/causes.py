@@ -47,7 +47,7 @@ class Causes:
     def between(self, start: Cell, goal: Cell, corner_cutting: bool) -> str:
         """The fewest things without which two cells would be joined; "" if it can only be walls."""
         margins = self._margins
-        given = {"keepout": margins.keepout, "costs": margins.costs, "radius": margins.radius}
+        given = {name: getattr(margins, name) for name in ("walls", "radius", "keepout", "costs")}
         suspects: dict[str, dict[str, Any]] = {}
         if margins.keepout is not None:
             suspects[f"{_MASK} is in the way"] = {"keepout": None}
@@ -62,7 +62,7 @@ class Causes:
 
         def are_joined_without(causes: tuple[str, ...]) -> bool:
             changes = {name: one for cause in causes for name, one in suspects[cause].items()}
-            regions = Margins(**{"walls": margins.walls} | given | changes).regions(corner_cutting)
+            regions = Margins(**given | changes).regions(corner_cutting)
             return bool(regions[start] == regions[goal])
 
         if suspects and not are_joined_without(tuple(suspects)):

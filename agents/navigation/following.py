@@ -19,13 +19,13 @@ from agents.navigation.routes import NoRouteError
 from gridnav_env.dynamics.motion import SIXTEEN
 from gridnav_env.maps import GridMap
 
-_FOLDS, _MOST_SCORED = 5, 60
+_FOLDS, _MOST_SCORED = 5, 120
 _PART = 192
 """In cells. A longer drive is held out and scored in parts."""
 _PIXELS_A_CELL = 3
 """Routes on a larger picture would take longer, and be no more telling."""
-_GAIN = 0.9
-"""Learned costs leave less than this share of the shortest route's error."""
+_GAIN, _ROUNDING = 0.9, 0.1
+"""Learned costs leave less than this share of the shortest route's error, less so many pixels."""
 
 
 class _Lengths:
@@ -47,39 +47,43 @@ class Comparison(NamedTuple):
 
 
 class Errors(NamedTuple):
-    """The mean ``route_distance`` to some real routes, of the learned ones and of the shortest."""
+    """The mean ``route_distance`` to some real routes, of the learned ones and of the shortest.
+
+    ``rounding`` is how much of either may be due to pixels alone.
+    """
 
     routes: int
     learned: float
     shortest: float
+    rounding: float
     unit: str
 
     @property
     def is_better(self) -> bool:
         """Whether learning has brought them clearly nearer."""
-        return self.learned < _GAIN * self.shortest
+        return self.learned < _GAIN * self.shortest - self.rounding
 
     def __str__(self) -> str:
         return (
             f"its routes lie {self.learned:.2f} {self.unit} from the real ones, and the shortest "
-            f"{self.shortest:.2f} {self.unit} ({self.routes} stretches)"
+            f"{self.shortest:.2f} {self.unit} (stretches scored: {self.routes})"
         )
 
 
 class Following(NamedTuple):
-    """The errors on held-out routes, if there were enough to spare some, and on all."""
+    """The errors on held-out routes, if there were enough to spare some, and on all the routes."""
 
     held_out: Errors | None
     shown: Errors
+    has_learned: bool
 
     def __str__(self) -> str:
+        held_out = "There are too few routes for a held-out score."
         lines = [
-            f"On held-out routes, {self.held_out}."
-            if self.held_out
-            else "There are too few routes for a held-out score.",
+            f"On held-out routes, {self.held_out}." if self.held_out else held_out,
             f"On those that it learned from, {self.shown}.",
         ]
-        if not (self.held_out or self.shown).is_better:
+        if not self.has_learned:
             lines.append(
                 "Warning: it has learned nothing that holds for other routes, and only remembers "
                 "these; give it more."
@@ -106,7 +110,10 @@ def fit_and_score(
     score = errors(learned, held_out) if held_out else None
     if held_out:
         remember(learned, places, seed, progress)
-    return learned, Following(score, errors(learned, places))
+    shown = errors(learned, places)
+    # A held-out part of a lone lap lies where no other goes, so no memory could help with it.
+    is_telling = sum(len(place.routes) for place in places) >= _FOLDS
+    return learned, Following(score, shown, (score if score and is_telling else shown).is_better)
 
 
 def _parts(place: Place) -> Iterator[np.ndarray]:
@@ -145,12 +152,11 @@ def errors(costs: PictureCosts, places: list[Place]) -> Errors:
     """In metres if all the places are ROS maps, and otherwise in the user's pixels."""
     in_metres, found = all(place.grid.frame for place in places), []
     for place in places:
-        _, small, compared = compare(
-            costs, place, math.ceil(4 * _MOST_SCORED / max(4, len(places)))
-        )
-        unit = small.grid.frame.resolution if in_metres and small.grid.frame else small.scale
-        found += [
-            [unit * route_distance(one, real) for one in rivals] for real, *rivals in compared
-        ]
-    learned, shortest = np.mean(found, axis=0) if found else (0, 0)
-    return Errors(len(found), learned, shortest, "m" if in_metres else "pixels")
+        _, small, compared = compare(costs, place, math.ceil(_MOST_SCORED / len(places)))
+        pixel = small.grid.frame.resolution if in_metres and small.grid.frame else small.scale
+        for real, *rivals in compared:
+            found.append(
+                pixel * np.array([*(route_distance(one, real) for one in rivals), _ROUNDING])
+            )
+    learned, shortest, rounding = np.mean(found or [(0, 0, 0)], axis=0).tolist()
+    return Errors(len(found), learned, shortest, rounding, "m" if in_metres else "pixels")

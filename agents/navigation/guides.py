@@ -10,13 +10,16 @@ from agents.agent import Agent
 from agents.costs.base import Costs, MoveCosts, clear_moves
 from agents.evaluation.rollouts import play_out
 from agents.navigation.field import CostField
-from agents.navigation.legs import Rates, along, corners
+from agents.navigation.legs import Rates
 from agents.navigation.margins import Margins
 from gridnav_env.dynamics.rules import first_collision
 from gridnav_env.grid import GOAL, TERRAIN, WALLS, Cell
 from gridnav_env.maps import GridMap
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator, Tasks
+
+_USUAL_PRICE = 3.0
+"""The most for a map's usual cell. Nav2's prices end near 5, and what is shunned needs room."""
 
 
 class Guide(ABC):
@@ -38,7 +41,7 @@ class Guide(ABC):
 
     @abstractmethod
     def path(self, start: Cell, goal: Cell) -> tuple[np.ndarray, str | None]:
-        """Neighbouring cells (T, 2); and if they end short of the goal, what happened there."""
+        """The cells (T, 2) of its moves; and if they end short of the goal, what happened there."""
 
     def with_goal(self, goal: Cell) -> np.ndarray:
         """The whole map of a task."""
@@ -101,21 +104,31 @@ class CostGuide(Guide):
             learned.costs / motion.length,
             np.append(angles, 2 * math.pi),
             np.empty((0, 0)) if margins.ground is None else margins.ground,
+            motion.reach > 1,
         )
-        self._jumps, self.place = motion.reach > 1, learned.place
+        self.place, self._emphasis = learned.place, learned.emphasis
 
     def costs(self) -> np.ndarray:
         """The cost of crossing each cell, (H, W)."""
+        return self._on_the_map(self.rates.by_direction.mean(axis=1))
+
+    def prices(self) -> np.ndarray:
+        """``costs`` for a planner with no directions and a short scale, on which 1 is the least."""
         rates = self.rates
-        costs = rates.by_direction.mean(axis=1)[rates.kinds]
+        prices = rates.by_direction.mean(axis=1) * self._emphasis
+        if (free := prices[rates.kinds[~rates.blocked]]).size:
+            prices /= max(free.min(), np.median(free) / _USUAL_PRICE)
+        return self._on_the_map(prices.clip(1))
+
+    def _on_the_map(self, by_kind: np.ndarray) -> np.ndarray:
+        rates = self.rates
+        costs = by_kind[rates.kinds]
         return np.where(rates.blocked, np.inf, costs * rates.ground if rates.ground.size else costs)
 
     def path(self, start: Cell, goal: Cell) -> tuple[np.ndarray, str | None]:
         cells, blocked = self._field.path(start, goal), self.rates.blocked
         if not len(cells):
             return np.array([start]), "saw no way from"
-        if self._jumps:
-            cells = along(cells[corners(self.rates, cells, cells.astype(float))], blocked)
         if (step := first_collision(blocked, self.settings.rules, cells)) < len(cells):
             return cells[:step], "collided at"
         return cells, None

@@ -104,7 +104,7 @@ class Journeys:
         if np.isinf(length):
             cause = self._causes.between(here.cell, stop.cell, guide.settings.corner_cutting)
             message = f"no route exists from {units.say(start)} to {units.say(stop)}"
-            done = path[: len(path) - len(stretches[-1].cells) + 1]
+            done = Route(stretches[:-1], units).path if stretches[:-1] else [here.cell]
             return NoRouteError(f"{message}: {cause}" if cause else message, False, done)
         missed = f"the agent missed a route of length {units.say_length(length)} that exists"
         message = f"{missed}: it {mishap} {units.say(Stop(path[-1]))}{guide.excuse}"

@@ -23,6 +23,7 @@ class Rates(NamedTuple):
         by_direction: For directions that go clockwise from north, (U, A).
         angles: Those directions in radians, and then 2π, (A + 1,).
         ground: A further factor for each cell, (H, W); empty for 1.
+        jumps: Whether a move may pass over a cell, as a knight's does.
     """
 
     blocked: np.ndarray
@@ -32,6 +33,7 @@ class Rates(NamedTuple):
     by_direction: np.ndarray
     angles: np.ndarray
     ground: np.ndarray
+    jumps: bool = False
 
     @classmethod
     def even(cls, blocked: np.ndarray, walls: np.ndarray, radius: float) -> "Rates":

@@ -143,8 +143,11 @@ class Navigator:
         return None if insight is None else insight.value.reshape(-1, *settings.size).max(axis=0)
 
     def save_costs(self, path: str | os.PathLike[str]) -> None:
-        """Writes ``costs`` as a ROS map in raw mode: a ``.yaml``, and a ``.pgm`` beside it."""
-        write_cost_map(self.costs, self.grid, path)
+        """Writes costs for Nav2, as a ROS map in raw mode: a ``.yaml``, and a ``.pgm`` beside it.
+
+        A cell has one value, so the places to keep to are saved, but a side to keep to is not.
+        """
+        write_cost_map(_with_costs(self._guide).prices(), self.grid, path)
 
     def locate(self, start: Any = None, goal: Any = None) -> tuple[Cell, Cell]:
         """The cells of a start and a goal. Those that a text map marks are the defaults."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.navigation.legs import Rates, corners, leg_gap
+from agents.navigation.legs import Rates, along, corners, leg_gap
 from agents.navigation.stops import Stop, Units
 from gridnav_env.grid import Cell
 
@@ -33,19 +33,25 @@ class Stretch(NamedTuple):
     """The part of a route between two points that it must pass.
 
     Attributes:
-        cells: Neighbouring cells (T, 2), from the first point's to the last's.
+        steps: The cells (T, 2) that moves lead through, from the first point's to the last's.
         rates: What its legs must keep to.
         ends: The two points.
     """
 
-    cells: np.ndarray
+    steps: np.ndarray
     rates: Rates
     ends: tuple[Stop, Stop]
+
+    def cells(self, units: Units) -> np.ndarray:
+        """Neighbouring cells (T, 2). Moves that jump are no path, so then they follow the legs."""
+        if not self.rates.jumps:
+            return self.steps
+        return along(np.array([turn.cell for turn in self.turns(units)]), self.rates.blocked)
 
     def turns(self, units: Units) -> list[Stop]:
         """The ends of its straight legs. Each of its own ends may come twice."""
         # The exact ends come before the first centre and after the last, for legs to skip those.
-        path = np.concatenate([self.cells[:1], self.cells, self.cells[-1:]])
+        path = np.concatenate([self.steps[:1], self.steps, self.steps[-1:]])
         points, radius, ends = path.astype(float), self.rates.radius, {}
         for index, stop in zip((0, len(path) - 1), self.ends, strict=True):
             exact = units.position(stop)
@@ -71,7 +77,7 @@ class Route:
     @cached_property
     def cells(self) -> np.ndarray:
         """Neighbouring (row, col), from the start to the goal, as an array (T, 2)."""
-        first, *others = (stretch.cells for stretch in self._stretches)
+        first, *others = (stretch.cells(self._units) for stretch in self._stretches)
         return np.concatenate([first, *(cells[1:] for cells in others)])
 
     @cached_property

@@ -88,4 +88,4 @@ def _as_colours(array: np.ndarray) -> np.ndarray:
         raise ValueError(
             f"a picture must be (rows, cols, 3), of 0 to 255 or 0.0 to 1.0; got {array.shape}"
         )
-    return np.ascontiguousarray((array[..., :3] * float(scale)).round(), np.uint8)
+    return np.ascontiguousarray((array[..., :3] * np.uint8(scale)).round(), np.uint8)

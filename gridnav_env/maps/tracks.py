@@ -102,20 +102,22 @@ def _found(head: list[str]) -> str:
 def _routes(
     rows: Iterator[tuple[int, list[str]]], separator: str, columns: Columns, has_header: bool
 ) -> dict[str, np.ndarray]:
-    names, route, points, labels = columns.names, columns.route, [], []
-    for (line, cells), after in itertools.pairwise(itertools.chain(rows, [None])):
-        # Decimal commas among commas make a row too long.
-        fits = not (has_header and any(cells[len(names) :]))
-        if fits and (numbers := _numbers(cells, separator, columns)) and cells[0][:1] != "#":
+    names, route, points, labels, fault = columns.names, columns.route, [], [], None
+    for line, cells in rows:
+        if not any(cells) or cells[0].startswith(_COMMENTS):
+            continue
+        if fault:  # It waited, since a logger that is stopped may leave its last line unfinished.
+            raise fault
+        is_long = has_header and any(cells[len(names) :])  # As decimal commas among commas make it.
+        if not is_long and (numbers := _numbers(cells, separator, columns)):
             points.append(numbers)
             labels.append("" if route is None else cells[route])
-        elif any(cells) and not cells[0].startswith(_COMMENTS) and not find_columns(cells):
-            if fits and len(cells) > max(*columns.point, route or 0):
-                texts = " and ".join(repr(cells[index][:20]) for index in columns.point)
-                raise ValueError(f"line {line}: expected a number in each of {texts}")
-            if after or not fits:  # A logger that is stopped may leave its last line unfinished.
-                got = separator.join(cells)[:40]
-                raise ValueError(f"line {line}: expected {', '.join(names)[:200]}; got {got!r}")
+        elif not find_columns(cells):  # Logs that were joined repeat their header.
+            wanted = ", ".join(names) if is_long else "a number for each of x and y, or row and col"
+            got = separator.join(cells)[:60]
+            fault = ValueError(f"line {line}: expected {wanted[:200]}; got {got!r}")
+            if len(cells) >= len(names):
+                raise fault
     if len(set(labels)) == len(labels) and route is not None and names[route].lower() == "id":
         labels = [""] * len(labels)  # It only counts the rows.
     routes: dict[str, list[list[float]]] = {}

@@ -1,8 +1,10 @@
+import itertools
 import json
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
+from scipy import ndimage
 from stable_baselines3 import PPO
 
 from agents import (
@@ -18,13 +20,16 @@ from agents import (
 )
 from agents.costs import learning
 from agents.costs.folders import read_folder
-from agents.costs.places import clean
+from agents.costs.places import Place, Recording, clean, evenly
 from agents.costs.route_loss import route_distance
+from agents.costs.scenes import Scene, cell_for
+from benchmarks.drives import plain_route
+from benchmarks.real_maps import spare_room
 from benchmarks.tastes import TASTES, demonstrate, excess
-from gridnav_env.maps.tracks import read_tracks
-from gridnav_env.maps.world import WorldFrame
-from tests.gridnav_env.test_maps import HABITS, YAML, write
-from tests.worlds import make, observations
+from gridnav_env.maps.pictures import read_picture
+from tests.agents.test_navigation import ROBOT, ros_map
+from tests.gridnav_env.test_maps import YAML, write
+from tests.worlds import make, observations, target
 
 
 def test_a_taste_is_learned_kept_and_loses_no_route(gridnav):
@@ -111,31 +116,139 @@ def test_a_place_is_remembered_and_its_walls_stay_walls(quickly, tmp_path):
     assert not walls[*route.cells.T].any() and route.cells[route.cells[:, 1] == 20, 0].min() < 13
 
 
-TRACKS = "route,row,col\n7,1.5,2\n8,3,4\n7,5,6\n"
+@pytest.fixture(scope="module")
+def aisles(tmp_path_factory):
+    """A hall with a shelf, and an agent from four logs that go the long way round it."""
+    folder, walls = tmp_path_factory.mktemp("aisles"), np.zeros((40, 60), bool)
+    walls[8:24, 15:45] = True
+    path = ros_map(folder / "hall.yaml", 254 * ~walls, 0.1, (0, 0, 0))
+    habit = np.array([(0.5, 3), (1.2, 1.1), (4.8, 1.1), (5.5, 3)])
+    for number in range(4):
+        drive = habit[:: (-1) ** number] + number / 20
+        np.savetxt(folder / f"{number}.csv", drive, delimiter=",", header="x,y")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(learning, "_NET_STEPS", 10)
+        agent = learning.fit_costs(*clean(read_folder(folder)), seed=0)
+    return walls, path, load_agent(save_agent(agent, folder / "out"))
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        *(habit(TRACKS) for habit in HABITS.values()),
-        "Col;ROUTE;Time; Row\n2;7;0;1,5\n4;8;1;3\n6;7;2;5\n;;;\n",
-        'Walks, Tuesday\n\n"route"\t"row"\t"col"\n7\t1.5\t2\n8\t3\t4\n7\t5\t6\n',
-        TRACKS.replace(",", "  "),
-    ],
-)
-def test_tracks_as_people_save_them(tmp_path, text):
-    found = read_tracks(write(tmp_path / "a.csv", text), None)
-    assert {name: one.tolist() for name, one in found.items()} == {
-        "7": [[1.5, 2], [5, 6]],
-        "8": [[3, 4]],
-    }
+def test_a_plain_planner_keeps_the_habit_on_the_saved_costs(aisles, tmp_path):
+    walls, path, agent = aisles
+    navigator = Navigator(path, agent)
+    assert navigator.route((10, 5), (10, 55)).cells[:, 0].max() > 23
+    navigator.save_costs(tmp_path / "costs.yaml")
+    pixels = np.array(Image.open(tmp_path / "costs.pgm"))
+    assert ((pixels >= 99) == walls).all()
+    assert plain_route(pixels, (10, 5), (10, 55))[:, 0].max() > 23
+    assert plain_route(100 * walls, (10, 5), (10, 55))[:, 0].max() < 23
 
 
-def test_tracks_in_metres(tmp_path):
-    path = write(tmp_path / "a.csv", "route,x,y\n0,-0.975,2.025\n")
-    np.testing.assert_allclose(
-        read_tracks(path, WorldFrame(0.05, -1, 2, 0, 10))["0"], [[9, 0]], atol=1e-9
+@pytest.mark.parametrize("radius", [0, 0.3, 1.2])
+def test_learned_costs_lose_no_route_and_clear_the_radius(aisles, radius):
+    walls = np.random.default_rng(0).random((40, 60)) < (0.02 if radius > 1 else 0.2)
+    assert min(spare_room(Navigator(walls, aisles[2], radius), radius, 30)) > 0
+    navigator = Navigator(walls, aisles[2], radius)
+    regions = ndimage.label(~navigator.blocked)[0]
+    cells = np.argwhere(regions == np.bincount(regions[regions > 0]).argmax())
+    for ends in np.random.default_rng(0).choice(cells, (30, 2)):
+        for here, there in itertools.pairwise(navigator.route(*ends).path):
+            step = np.subtract(there, here)
+            assert abs(step).max() == 1 and target(navigator.blocked, here, step, False) == there
+
+
+def test_a_map_is_known_again_when_edited_grown_or_moved(aisles, tmp_path, gridnav):
+    walls, path, agent = aisles
+    edited = walls.copy()
+    edited[3, 3] = True
+    for pixels, size, origin in (
+        (edited, 0.1, (0, 0, 0)),
+        (np.pad(walls, ((0, 9), (25, 0))), 0.1, (-2.5, -0.9, 0)),
+        (walls.repeat(2, 0).repeat(2, 1), 0.05, (0, 0, 0)),
+    ):
+        changed = ros_map(tmp_path / "a.yaml", 254 * ~pixels, size, origin)
+        navigator = Navigator(changed, agent, world=True)
+        route = navigator.route((0.5, 3), (5.5, 3))
+        assert navigator.place == "hall.yaml" and min(y for _, y in route.world_path) < 1.6
+    moved = ros_map(tmp_path / "a.yaml", 254 * ~walls, 0.1, (5e5, 5e6, 0))
+    other = ros_map(tmp_path / "b.yaml", 254 * ~walls[::-1], 0.1, (0, 0, 0))
+    question = "--agent", path.parent / "out", "--start", 1, 1, "--goal", 2, 2
+    assert "knows this place as hall.yaml" in gridnav("plan", moved, *question)[2]
+    assert "does not know this place" in gridnav("plan", other, *question)[2]
+
+
+def test_a_photo_is_known_again_when_saved_again_or_resized(monkeypatch, tmp_path):
+    monkeypatch.setattr(learning, "_NET_STEPS", 1)
+    rng = np.random.default_rng(0)
+    photo, other = (
+        Image.fromarray(rng.integers(256, size=(10, 15, 3), dtype=np.uint8)).resize((60, 40))
+        for _ in range(2)
     )
+    habit = evenly(np.array([(32, 4), (10, 30), (32, 56)]), 1)
+    agent = learn_costs([np.array(photo)], [[habit]])
+    for scale in (0.5, 1, 2):
+        photo.resize((int(60 * scale), int(40 * scale))).save(tmp_path / "a.jpg")
+        route = plan_route(tmp_path / "a.jpg", *scale * habit[[0, -1]], agent)
+        assert route_distance(route.cells / scale, habit) < 2.5
+    assert Navigator(np.array(other), agent).place is None
+    tags = Image.Exif()
+    tags[ExifTags.Base.Orientation] = 6
+    photo.rotate(90, expand=True).save(tmp_path / "a.jpg", exif=tags)
+    with pytest.warns(UserWarning, match="those of the upright photo"):
+        assert Navigator(tmp_path / "a.jpg", agent).place == "picture 0"
+
+
+@pytest.mark.parametrize("name", ["lap", "lap_open"])
+def test_a_lap_teaches(quickly, gridnav, name):
+    code, out, _ = gridnav("learn", ROBOT / name, "--out", "lap")
+    assert code == 0 and "too few routes for a held-out score" in out and "nothing" not in out
+    navigator = Navigator(ROBOT / name / "yard.yaml", "lap")
+    assert navigator.route((16, 5), (5, 16)).cells.sum(axis=1).max() >= 28  # It takes the corner.
+    assert navigator.route((12, 0), (11, 14)).path[-1] == (11, 14)
+
+
+def test_a_narrow_track_gets_small_cells_and_is_learned_a_window_at_a_time():
+    away = np.abs(np.hypot(*np.indices((640, 640)) - 319.5) - 280)
+    angles = np.linspace(0, 2 * np.pi, 500)
+    lap = 319.5 + 280 * np.c_[np.cos(angles), np.sin(angles)]
+    place = Place("track", read_picture(away > 8, False), [lap])
+    assert cell_for(place) == pytest.approx(2, abs=0.3)
+    sample = Scene(place, 2).sample(np.random.default_rng(0), 8)
+    assert max(sample.open.shape) <= 128 and min(map(len, sample.stretches)) > 20
+
+
+def test_straight_routes_are_said_to_teach_nothing(monkeypatch, gridnav, tmp_path):
+    monkeypatch.setattr(learning, "_NET_STEPS", 5)
+    (tmp_path / "logs").mkdir()
+    ros_map(tmp_path / "logs/room.yaml", np.full((20, 20), 254), 1, (0, 0, 0))
+    lines = [f"{n} {n} {x} {3 * n + 0.5}" for n in range(6) for x in (2.5, 17.5)]
+    write(tmp_path / "logs/people.txt", "\n".join(lines))
+    assert "--columns" in gridnav("learn", "logs", "--out", "a")[2]
+    code, out, _ = gridnav("learn", "logs", "--out", "a", "--columns", "-", "route", "x", "y")
+    assert code == 0 and "6 routes" in out and "it has learned nothing" in out
+    assert "held-out routes, its routes lie" in out and "the shortest 0.1" in out
+    assert min(Image.open("a/costs.png").size) > 1000 and load_agent("a").places
+
+
+def test_a_log_in_another_frame_is_not_learned_from(aisles):
+    drive = evenly(np.array([(28, 5), (28, 55)]), 1)
+    routes = {"good": drive, "odom": drive - (10, 0), "grazing": drive - (5, 0)}
+    with pytest.warns(UserWarning) as said:
+        (place,), _ = clean([Recording("hall", aisles[1], routes)])
+    skipped, grazing = (str(one.message) for one in said)
+    assert len(place.routes) == 2 and "odom is off its map" in skipped and "60%" in skipped
+    assert "odometry" in skipped and "grazing has 60% of its points in walls" in grazing
+
+
+def test_each_table_finds_its_picture(tmp_path):
+    ros_map(tmp_path / "site.yaml", np.full((9, 9), 254), 1, (0, 0, 0))
+    Navigator(tmp_path / "site.yaml").save_costs(tmp_path / "saved.yaml")
+    Image.new("RGB", (9, 9), "green").save(tmp_path / "photo.jpg")
+    write(tmp_path / "metadata.yaml", "rosbag2_bagfile_information: {}")
+    write(tmp_path / "README.txt", "Drives of Tuesday.")
+    write(tmp_path / "monday.tum", "# t tx ty\n0 1 1\n")
+    write(tmp_path / "photo.csv", "row,col\n1,1\n")
+    with pytest.warns(UserWarning, match=r"skipped .*README\.txt"):
+        assert [one.picture.name for one in read_folder(tmp_path)] == ["site.yaml", "photo.jpg"]
 
 
 @pytest.mark.parametrize(

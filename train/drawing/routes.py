@@ -109,7 +109,7 @@ def _draw_ground(
     stride = -(-max(blocked.shape) // _MOST_PIXELS)
     every = (slice(None, None, stride),) * 2
     rows, cols = np.multiply(blocked[every].shape, stride) - 0.5
-    drawn = {"extent": (-0.5, cols, rows, -0.5), "transform": transform}
+    drawn: dict[str, Any] = {"extent": (-0.5, cols, rows, -0.5), "transform": transform}
     colours = (
         np.full((*blocked[every].shape, 3), 255, np.uint8)
         if grid.colours is None
