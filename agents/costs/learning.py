@@ -103,7 +103,7 @@ def _net_trainer(learned: PictureCosts, scenes: list[Scene], seed: int) -> Train
         scene = scenes[rng.choice(len(scenes), p=shares / shares.sum())]
         sample = scene.sample(rng, _ROUTES_A_STEP)
         # The picture is turned, but never mirrored, since people keep to one side.
-        log_factors = learned.net(scene.planes[..., *sample.window], int(rng.integers(4)))
+        log_factors = learned.general(scene.planes[..., *sample.window], int(rng.integers(4)))
         restraint = _NET_DECAY * log_factors.square().mean()
         return sample.loss(log_factors, _NET_MARGIN) + restraint
 
@@ -117,7 +117,7 @@ def _memory(learned: PictureCosts, scene: Scene, rng: np.random.Generator) -> Te
     person will walk near this one, and not in the same steps.
     """
     with torch.no_grad():
-        general = learned.net(scene.planes)[0]
+        general = learned.general(scene.planes)[0]
     # Nothing speaks for ground where no one went, so it begins dearer than where anyone did.
     near = ndimage.gaussian_filter(scene.passes(), _BLUR) * _BLUR * math.sqrt(2 * math.pi)
     trodden = _TRODDEN * torch.from_numpy(np.expm1(-near))

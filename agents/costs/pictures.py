@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
@@ -22,6 +23,8 @@ CELLS_A_SIDE = 128
 _DILATIONS = 1, 1, 2, 1
 _BOUND = 4.5
 """Of a log factor."""
+_TURN = 2.5
+"""The blur over directions, in sixteenths of a turn."""
 _EMPHASIS = 2.0
 """How many more times a memory counts once its directions are averaged, which dilutes it."""
 _ALIKE = 0.8
@@ -86,6 +89,18 @@ class PictureCosts(nn.Module):
         planes = np.dstack([walls, 4 * (look / 255 - 0.5)])
         return torch.from_numpy(planes).permute(2, 0, 1)[None]
 
+    def general(self, planes: Tensor, turns: int = 0) -> Tensor:
+        """The net's log factors (1, A, rows, cols), as from ``ContextNet``.
+
+        They are blurred over the directions. If one were much cheaper than the next, a route would
+        tack from side to side within a cell, as none can while it learns.
+        """
+        log_factors = self.net(planes, turns)
+        if not self.views:
+            return log_factors
+        blur = ndimage.gaussian_filter1d(np.eye(SIXTEEN.actions), _TURN, mode="wrap")
+        return torch.einsum("ij,bjhw->bihw", log_factors.new_tensor(blur), log_factors)
+
     @staticmethod
     def costs_of(log_factors: Tensor) -> Tensor:
         """From log factors (B, A, rows, cols) to the moves' costs, (B, rows, cols, 1, A)."""
@@ -106,7 +121,7 @@ class PictureCosts(nn.Module):
             if self.views:  # Saving a photo again should not tip the balance between two routes.
                 known = self.looks[place].numpy(force=True)[remembered]
                 look[own] = np.where(np.abs(look[own] - known) < _FAINT, known, look[own])
-        log_factors = self.net(self.encode(walls, look)).cpu() + memory
+        log_factors = self.general(self.encode(walls, look)).cpu() + memory
         # Learning kept out of cells with some wall in them. Their free pixels must be no bargain.
         walled = torch.from_numpy(walls[..., 0] > 0)
         beside = max_pool2d(log_factors.masked_fill(walled, -math.inf), 3, 1, padding=1)

@@ -39,6 +39,7 @@ class Units:
                 "metres need a ROS map, whose .yaml gives the scale; use rows and columns"
             )
         self._grid, self.frame = grid, grid.frame if world else None
+        self._shape = grid.walls.shape
         self.cell = self.frame.resolution if self.frame else 1
 
     def stop(self, name: str, point: Any) -> Stop:
@@ -51,7 +52,9 @@ class Units:
         if self.frame and np.shape(point) == (3,):
             point, yaw = point[:2], checks.number(f"{name}'s yaw", point[2])
             yaw = None if name == "start" else yaw  # There it turns to face the first leg.
-        first, second = checks.pair(name, point, "(x, y)" if self.frame else "(row, col)")
+        first, second = cell = checks.pair(name, point, "(x, y)" if self.frame else "(row, col)")
+        if not self.frame and type(first) is type(second) is int and self.is_inside(cell):
+            return Stop(cell)  # On a small map, the checks take as long as the search.
         first = checks.number(name, first, -_FARTHEST, _FARTHEST)
         second = checks.number(name, second, -_FARTHEST, _FARTHEST)
         if self.frame:
@@ -69,7 +72,7 @@ class Units:
 
     def is_inside(self, cell: Cell) -> bool:
         """Whether a cell is on the map."""
-        rows, cols = self._grid.walls.shape
+        rows, cols = self._shape
         return 0 <= cell[0] < rows and 0 <= cell[1] < cols
 
     def say(self, stop: Stop) -> str:
@@ -85,7 +88,7 @@ class Units:
 
     def say_extent(self) -> str:
         """Where the map lies, for a message."""
-        rows, cols = self._grid.walls.shape
+        rows, cols = self._shape
         if self.frame is None:
             return f"rows run from 0 to {rows - 1} and columns from 0 to {cols - 1}"
         left, bottom = map(_short, self.frame.centre_of(rows - 0.5, -0.5))

@@ -65,7 +65,7 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _layout(head: list[str], columns: Sequence[str]) -> tuple[int, str, Columns]:
-    """The first line that holds a point by the header above it, its separator, and that header."""
+    """The line at which the rows begin, their separator, and the header that they fit."""
     given = find_columns(columns)
     if columns and given is None:
         raise ValueError(f"--columns must name x and y, or row and col; got {' '.join(columns)}")
@@ -74,7 +74,7 @@ def _layout(head: list[str], columns: Sequence[str]) -> tuple[int, str, Columns]
         splits = {separator: _split(line, separator) for separator in _SEPARATORS}
         for separator, header in headers.items():
             if not line.startswith(_COMMENTS) and _numbers(splits[separator], separator, header):
-                return index, separator, header
+                return index if given else below, separator, header
         named = {key: one for key, cells in splits.items() if (one := find_columns(cells))}
         if named and not given:
             headers, below = named, index + 1
@@ -106,10 +106,14 @@ def _routes(
     for line, cells in rows:
         if not any(cells) or cells[0].startswith(_COMMENTS):
             continue
+        if not points and not re.search(r"\d", "".join(cells)):  # Units, or a rule.
+            continue
         if fault:  # It waited, since a logger that is stopped may leave its last line unfinished.
             raise fault
         is_long = has_header and any(cells[len(names) :])  # As decimal commas among commas make it.
         if not is_long and (numbers := _numbers(cells, separator, columns)):
+            if route is not None and not cells[route] and not np.isnan(numbers[0]):
+                raise ValueError(f"line {line}: its {names[route]} is empty; name it on every line")
             points.append(numbers)
             labels.append("" if route is None else cells[route])
         elif not find_columns(cells):  # Logs that were joined repeat their header.
@@ -123,7 +127,7 @@ def _routes(
     routes: dict[str, list[list[float]]] = {}
     for label, point in zip(labels, points, strict=True):
         routes.setdefault(label, []).append(point)
-    return {label: np.array(own) for label, own in routes.items()}
+    return {label: np.array(own) for label, own in routes.items()} or {"": np.empty((0, 2))}
 
 
 def _numbers(cells: list[str], separator: str, columns: Columns) -> list[float] | None:

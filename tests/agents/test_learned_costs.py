@@ -257,7 +257,8 @@ def test_each_table_finds_its_picture(tmp_path):
         ("route,x,y\n0,1,1\n", "need a ROS map"),
         ("0,1,1\n", "no header names"),
         ("route,row,col\n0,1,5,2\n", "line 2: expected route, row, col"),
-        ("route,row,col\n0,one,2\n", "line 2: expected a number"),
+        ("route,row,col\n0,1,2\n,3,4\n", "line 3: its route is empty"),
+        ("route,row,col\n0,one,2\n0,1,2\n", "line 2: expected a number"),
         ("route,row,col\n0,99,99\n0,99,90\n", "no route is left"),
     ],
 )

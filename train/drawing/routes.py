@@ -33,7 +33,7 @@ _OUTLINE: Any = {"path_effects": [withStroke(linewidth=3.5, foreground="white")]
 _COMPARED: dict[str, Any] = {
     "a real route": {"color": fractions(ROUTE), "lw": 1.6, **_OUTLINE},
     "the learned one": {"color": fractions(AGENT_MARK), "lw": 1.6, "ls": "--", "zorder": 3},
-    "the shortest": {"color": "k", "lw": 1, "ls": ":", "zorder": 3},
+    "the shortest": {"color": "k", "lw": 1.2, "ls": ":", **_OUTLINE, "zorder": 1.5},
 }
 
 
@@ -131,7 +131,7 @@ def _draw_ground(
         norm = Normalize(max(lowest, highest - 3 * (highest - middle)), highest)
     if heat is not None:
         palette = "magma_r" if isinstance(norm, LogNorm) else "viridis"
-        image = axes.imshow(heat, cmap=palette, norm=norm, alpha=0.5 if is_photo else 1, **drawn)
+        image = axes.imshow(heat, cmap=palette, norm=norm, alpha=0.5 if is_photo else 0.7, **drawn)
         bar = axes.figure.colorbar(image, ax=axes, label=label, shrink=0.8)
         if isinstance(norm, LogNorm):
             bar.ax.minorticks_off()
@@ -155,7 +155,7 @@ def draw_places(costs: PictureCosts, places: Sequence[Place], path: str | os.Pat
     shown = [compare(costs, place, _SHOWN_ROUTES) for place in busiest]
     views = [_limits(one.grid, np.concatenate(one.routes), one.scale) for _, one, _ in shown]
     across = math.ceil(math.sqrt(len(shown)))
-    down, (width, height) = math.ceil(len(shown) / across), np.max([*map(_inches, views)], axis=0)
+    down, (width, height) = math.ceil(len(shown) / across), np.mean([*map(_inches, views)], axis=0)
     figure = Figure((width * across, height * down), dpi=130, layout="compressed")
     for number, ((navigator, place, compared), limits) in enumerate(zip(shown, views, strict=True)):
         axes = figure.add_subplot(down, across, number + 1)
