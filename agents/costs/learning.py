@@ -20,6 +20,8 @@ from agents.trainer import Trainer
 from gridnav_env import checks
 
 _ROUTES_A_STEP = 8
+_SIGHT = 10
+"""How far the net sees a wall, in cells."""
 _NET_STEPS, _NET_RATE, _NET_MARGIN, _NET_DECAY = 600, 0.002, 0.1, 0.1
 _MEMORY_STEPS, _MEMORY_RATE, _MEMORY_MARGIN, _MEMORY_DECAY = 40, 0.7, 0.2, 0.01
 _TRODDEN = 0.5
@@ -103,7 +105,16 @@ def _net_trainer(learned: PictureCosts, scenes: list[Scene], seed: int) -> Train
         scene = scenes[rng.choice(len(scenes), p=shares / shares.sum())]
         sample = scene.sample(rng, _ROUTES_A_STEP)
         # The picture is turned, but never mirrored, since people keep to one side.
-        log_factors = learned.general(scene.planes[..., *sample.window], int(rng.integers(4)))
+        turns = int(rng.integers(4))
+        # The net takes the edge of its planes for a wall, so it is shown more than the window.
+        around = [slice(max(0, one.start - _SIGHT), one.stop + _SIGHT) for one in sample.window]
+        within = [
+            slice(one.start - wide.start, one.stop - wide.start)
+            for one, wide in zip(sample.window, around, strict=True)
+        ]
+        log_factors = learned.general(scene.planes[..., *around], scene.is_drawn, turns)[
+            ..., *within
+        ]
         restraint = _NET_DECAY * log_factors.square().mean()
         return sample.loss(log_factors, _NET_MARGIN) + restraint
 
@@ -117,7 +128,7 @@ def _memory(learned: PictureCosts, scene: Scene, rng: np.random.Generator) -> Te
     person will walk near this one, and not in the same steps.
     """
     with torch.no_grad():
-        general = learned.general(scene.planes)[0]
+        general = learned.general(scene.planes, scene.is_drawn)[0]
     # Nothing speaks for ground where no one went, so it begins dearer than where anyone did.
     near = ndimage.gaussian_filter(scene.passes(), _BLUR) * _BLUR * math.sqrt(2 * math.pi)
     trodden = _TRODDEN * torch.from_numpy(np.expm1(-near))

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import math
 from typing import Any
 
@@ -89,14 +90,14 @@ class PictureCosts(nn.Module):
         planes = np.dstack([walls, 4 * (look / 255 - 0.5)])
         return torch.from_numpy(planes).permute(2, 0, 1)[None]
 
-    def general(self, planes: Tensor, turns: int = 0) -> Tensor:
+    def general(self, planes: Tensor, is_drawn: bool, turns: int = 0) -> Tensor:
         """The net's log factors (1, A, rows, cols), as from ``ContextNet``.
 
-        They are blurred over the directions. If one were much cheaper than the next, a route would
-        tack from side to side within a cell, as none can while it learns.
+        On a drawing they are blurred over the directions. Its lanes can be one cell wide, so slants
+        across them are never tried while it learns; but a route on pixels could take them.
         """
         log_factors = self.net(planes, turns)
-        if not self.views:
+        if not (is_drawn and self.views):
             return log_factors
         blur = ndimage.gaussian_filter1d(np.eye(SIXTEEN.actions), _TURN, mode="wrap")
         return torch.einsum("ij,bjhw->bihw", log_factors.new_tensor(blur), log_factors)
@@ -121,12 +122,14 @@ class PictureCosts(nn.Module):
             if self.views:  # Saving a photo again should not tip the balance between two routes.
                 known = self.looks[place].numpy(force=True)[remembered]
                 look[own] = np.where(np.abs(look[own] - known) < _FAINT, known, look[own])
-        log_factors = self.general(self.encode(walls, look)).cpu() + memory
+        log_factors = (
+            self.general(self.encode(walls, look), is_drawing(grid.colours)).cpu() + memory
+        )
         # Learning kept out of cells with some wall in them. Their free pixels must be no bargain.
         walled = torch.from_numpy(walls[..., 0] > 0)
         beside = max_pool2d(log_factors.masked_fill(walled, -math.inf), 3, 1, padding=1)
         log_factors = torch.where(walled, log_factors.maximum(beside), log_factors)
-        costs = self.costs_of(log_factors).flatten(0, 3).double().numpy(force=True)
+        costs = _without_tacking(self.costs_of(log_factors).flatten(0, 3).double().numpy())
         rows, cols = (cells - cells[0] for cells in tiling.cells_of(grid.walls.shape))
         kinds = rows[:, None] * np.int32(log_factors.shape[3]) + cols
         moves = clear_moves(planes[0] != 0, SIXTEEN)
@@ -159,6 +162,19 @@ class PictureCosts(nn.Module):
         elif not is_drawing(grid.colours):
             cell = max(grid.walls.shape) / CELLS_A_SIDE
         return max(1.0, cell, math.sqrt(grid.walls.size / MOST_CELLS))
+
+
+def _without_tacking(costs: np.ndarray) -> np.ndarray:
+    """Costs (U, A) under which no move is dearer than a zigzag of two others to the same end.
+
+    A route would make that zigzag from pixel to pixel. Now a straight leg does as well.
+    """
+    (offsets,), least = SIXTEEN.offset, costs.T.copy()
+    for move, left, right in itertools.product(range(len(offsets)), (1, 2, 3), (1, 2, 3)):
+        pair = [move - left, (move + right) % len(offsets)]
+        shares = np.linalg.solve(offsets[pair].T, offsets[move])
+        np.minimum(least[move], shares @ least[pair], out=least[move])
+    return least.T.copy()
 
 
 def _blank(shapes: list[tuple[int, ...]], dtype: torch.dtype) -> nn.ParameterList:

@@ -14,6 +14,7 @@ from agents.costs.places import Place, evenly
 from agents.costs.route_loss import Routes, route_loss
 from agents.costs.tilings import MOST_CELLS, Tiling
 from gridnav_env.dynamics.motion import SIXTEEN
+from gridnav_env.maps.pictures import is_drawing
 
 _CELLS_A_PASSAGE, _CELLS_A_STRETCH = 8, 64
 _CORRIDOR, _STRAYED, _FARTHEST = 1.0, 6.0, 24
@@ -95,6 +96,7 @@ class Scene:
     """A place in cells.
 
     Attributes:
+        is_drawn: Whether it is a map or a line drawing, and no photo.
         look: Each cell's mean colour, (rows, cols, 3).
         planes: As the net takes them.
         points: Along all its routes, evenly and one route after another, in cells. (N, 2).
@@ -102,6 +104,7 @@ class Scene:
 
     def __init__(self, place: Place, cell: float) -> None:
         assert place.grid.colours is not None
+        self.is_drawn = is_drawing(place.grid.colours)
         self.look = Tiling(cell).means(place.grid.colours).round()
         walls = Tiling(cell).means(place.grid.walls[..., None])
         self.planes = PictureCosts.encode(walls, self.look)

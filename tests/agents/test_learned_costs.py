@@ -20,6 +20,7 @@ from agents import (
 )
 from agents.costs import learning
 from agents.costs.folders import read_folder
+from agents.costs.pictures import PictureCosts
 from agents.costs.places import Place, Recording, clean, evenly
 from agents.costs.route_loss import route_distance
 from agents.costs.scenes import Scene, cell_for
@@ -197,12 +198,22 @@ def test_a_photo_is_known_again_when_saved_again_or_resized(monkeypatch, tmp_pat
         assert Navigator(tmp_path / "a.jpg", agent).place == "picture 0"
 
 
+def test_a_route_does_not_tack_where_slanting_moves_are_cheap():
+    agent = PictureCosts(cell=8)
+    agent.net.last.bias.data[2::2] = -1  # The knight's moves.
+    route = plan_route(np.zeros((9, 60)), (4, 0), (4, 58), agent)
+    assert route.waypoints == [(4, 0), (4, 58)]
+
+
 @pytest.mark.parametrize("name", ["lap", "lap_open"])
 def test_a_lap_teaches(quickly, gridnav, name):
     code, out, _ = gridnav("learn", ROBOT / name, "--out", "lap")
     assert code == 0 and "too few routes for a held-out score" in out and "nothing" not in out
     navigator = Navigator(ROBOT / name / "yard.yaml", "lap")
-    assert navigator.route((16, 5), (5, 16)).cells.sum(axis=1).max() >= 28  # It takes the corner.
+    corner = evenly(np.array([(16, 3), (16, 16), (3, 16)]), 1)
+    routes = navigator.route((16, 3), (3, 16)), plan_route(navigator.grid, (16, 3), (3, 16))
+    ours, shortest = (route_distance(evenly(np.array(one.corners), 1), corner) for one in routes)
+    assert ours < 0.7 * shortest
     assert navigator.route((12, 0), (11, 14)).path[-1] == (11, 14)
 
 
