@@ -107,14 +107,14 @@ def _net_trainer(learned: PictureCosts, scenes: list[Scene], seed: int) -> Train
         # The picture is turned, but never mirrored, since people keep to one side.
         turns = int(rng.integers(4))
         # The net takes the edge of its planes for a wall, so it is shown more than the window.
-        around = [slice(max(0, one.start - _SIGHT), one.stop + _SIGHT) for one in sample.window]
-        within = [
-            slice(one.start - wide.start, one.stop - wide.start)
-            for one, wide in zip(sample.window, around, strict=True)
-        ]
-        log_factors = learned.general(scene.planes[..., *around], scene.is_drawn, turns)[
-            ..., *within
-        ]
+        rows, cols = sample.window
+        top, left = max(0, rows.start - _SIGHT), max(0, cols.start - _SIGHT)
+        planes = scene.planes[..., top : rows.stop + _SIGHT, left : cols.stop + _SIGHT]
+        within = (
+            slice(rows.start - top, rows.stop - top),
+            slice(cols.start - left, cols.stop - left),
+        )
+        log_factors = learned.general(planes, scene.is_drawn, turns)[..., *within]
         restraint = _NET_DECAY * log_factors.square().mean()
         return sample.loss(log_factors, _NET_MARGIN) + restraint
 

@@ -102,7 +102,8 @@ def _found(head: list[str]) -> str:
 def _routes(
     rows: Iterator[tuple[int, list[str]]], separator: str, columns: Columns, has_header: bool
 ) -> dict[str, np.ndarray]:
-    names, route, points, labels, fault = columns.names, columns.route, [], [], None
+    names, route, fault = columns.names, columns.route, None
+    points, labels = list[list[float]](), list[str]()
     for line, cells in rows:
         if not any(cells) or cells[0].startswith(_COMMENTS):
             continue
