@@ -42,9 +42,10 @@ def _read_rgba(path: Path, upright: bool) -> np.ndarray:
 
 
 def read_pixels(path: Path, upright: bool = True) -> tuple[np.ndarray, np.ndarray]:
-    """An image's grey (0 to 255, the mean of its colours) and alpha (0 to 255), each (H, W)."""
+    """An image's grey (0 to 255, its luma as in Nav2) and alpha (0 to 255), each (H, W)."""
     red, green, blue, alpha = np.moveaxis(_read_rgba(path, upright), -1, 0)
-    return (red.astype(np.float32) + green + blue) / 3, alpha
+    grey = 299 * red.astype(np.float32) + 587 * green.astype(np.float32)
+    return (grey + 114 * blue.astype(np.float32)) / 1000, alpha
 
 
 def read_colours(path: Path) -> np.ndarray:
@@ -62,7 +63,9 @@ def darkness_walls(darkness: np.ndarray, legend: Legend) -> np.ndarray:
 def read_image(path: Path, legend: Legend) -> GridMap:
     """Walls by their darkness. What is transparent counts as white."""
     grey, alpha = read_pixels(path)
-    return GridMap(darkness_walls((255 - grey) * alpha / 255**2, legend))
+    darkness = (255 - grey) * alpha / 255**2
+    unexplored = (darkness > _FREE) & (darkness < _OCCUPIED)
+    return GridMap(darkness_walls(darkness, legend), unexplored=unexplored)
 
 
 def read_npy(path: Path, _legend: Legend) -> GridMap:

@@ -106,7 +106,7 @@ def test_world_frame():
     assert frame.cell_at(-1, 2) == (9, 0) and frame.cell_at(-0.85, 2.49) == (0, 3)
     assert frame.centre_of(9, 0) == (-0.975, 2.025)
     turned = WorldFrame(1, 0, 0, math.pi / 2, rows=10)
-    assert turned.centre_of(9, 2) == (-0.5, 2.5) and turned.cell_at(-0.5, 2.5) == (9, 2)
+    assert turned.centre_of(9, 2) == (2.5, 0.5) and turned.cell_at(2.5, 0.5) == (9, 2)  # As Nav2.
 
 
 @pytest.mark.parametrize("radius", [0.4, 0.5, 0.8, 1.6, 3.2])

@@ -9,6 +9,7 @@ from gridnav_env.maps import read_map
 _INPUTS = {
     "map": "the map itself",
     "keepout": "the keep-out mask",
+    "costs": "the cost map that is read",
     "zones": "a zone's mask",
     "agent": "the agent",
 }
