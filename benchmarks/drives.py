@@ -199,10 +199,8 @@ def photos(path: Path) -> None:
             command = [sys.executable, "-m", "train", "learn", name, "--out", f"{name}/out"]
             before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
             subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
-            seconds, used = (
-                time.perf_counter() - began,
-                resource.getrusage(resource.RUSAGE_CHILDREN),
-            )
+            seconds = time.perf_counter() - began
+            used = resource.getrusage(resource.RUSAGE_CHILDREN)
         busy = sum(used[:2]) - sum(before[:2])
         peak = f"{used.ru_maxrss / 2**20:.2f} GB at most so far"
         print(f"{len(sizes)} photos: {seconds:.0f} s, {busy:.0f} s of CPU, {peak}", flush=True)

@@ -28,7 +28,19 @@ WORLDS: dict[str, dict[str, Any]] = {
     "rooms": {"layout": "rooms", "size": 21, "movers": 18, "wander": 0.2},
 }
 LARGE: dict[str, Any] = {"size": 40, "movers": 150}
+LAKE: dict[str, Any] = {"map": Path(__file__).parents[1] / "tests/awkward/mud_and_pits.txt"}
+LAKE |= {
+    "terrain": (8, "pit"),
+    "zones": ("~", "H"),
+    "slip": 0.2,
+    "on_collision": "stay",
+    "moves": 4,
+}
 RUNS = {
+    **{
+        f"{one}-lake": RunConfig(algo=one, env=LAKE)
+        for one in ("tabular-q", "tabular-sarsa", "model")
+    },
     **{f"vin-{name}": RunConfig(env=env) for name, env in WORLDS.items()},
     **{f"model-{name}": RunConfig(algo="model", env=env) for name, env in WORLDS.items()},
     **{f"{one}-pits": RunConfig(one, env={"terrain": ["pit"]}) for one in ("vin", "converged")},
@@ -70,7 +82,8 @@ def replanners() -> None:
 
 def describe(scores: Any) -> str:
     excess = "" if scores.excess_length is None else f", excess {scores.excess_length:.2%}"
-    return f"{scores.success:.1%}, return {scores.episode_return:.3f}{excess}"
+    regret = "" if scores.regret is None else f", regret {scores.regret:.4f}"
+    return f"{scores.success:.1%}, return {scores.expected_return:.3f}{excess}{regret}"
 
 
 def run(name: str, seed: int) -> None:

@@ -56,11 +56,9 @@ def legs_are_sound(route: Route, walls: np.ndarray) -> bool:
     at = [route.path.index(corner) for corner in route.corners]
     for first, last in itertools.pairwise(at):
         cells = route.cells[first : last + 1]
-        way, low, high = (
-            cells[-1] - cells[0],
-            cells[[0, -1]].min(axis=0),
-            cells[[0, -1]].max(axis=0),
-        )
+        way = cells[-1] - cells[0]
+        low = cells[[0, -1]].min(axis=0)
+        high = cells[[0, -1]].max(axis=0)
         near = np.argwhere(walls[low[0] : high[0] + 1, low[1] : high[1] + 1]) + low - cells[0]
         touched = 2 * np.abs(near @ (way[1], -way[0])) <= np.abs(way).sum()
         if touched.any() or np.hypot(*way) > np.hypot(*np.diff(cells, axis=0).T).sum() + 1e-9:

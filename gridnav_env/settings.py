@@ -1,6 +1,5 @@
 """The env's arguments as a whole: checked against each other, and shared by every interface."""
 
-import os
 from functools import cache, cached_property
 from typing import Any, Self
 
@@ -12,6 +11,7 @@ from gridnav_env.dynamics.rules import CRASH_REWARD, RULES
 from gridnav_env.grid import MOVER_PLANES, PIT, TERRAIN
 from gridnav_env.maps import as_map
 from gridnav_env.maps.stacks import is_collection, read_collection
+from gridnav_env.maps.zones import characters_of, read_zones
 from gridnav_env.options import NAMES, Options
 from gridnav_env.randomness import Record
 
@@ -42,14 +42,17 @@ class Settings(Options):
                 self._set(name, checks.cell(name, cell, walls))
         self._refuse_senseless_pairs()
         if self.zones is not None:
-            self._take_zones()
+            self._check_zones()
 
     def _take_map(self) -> None:
         if is_collection(self.map):
             walls = read_collection(self.map)
         else:
-            found = as_map(self.map)
+            found = as_map(self.map, characters_of(self.zones))
             walls = found.walls
+            if self.zones is not None:
+                self._set("zones", read_zones(self.zones, found))
+                walls = walls & ~self.zones.any(axis=0)  # It may have been read without them.
             self._set("start", found.end("start", self.start))
             self._set("goal", found.end("goal", self.goal))
         describes_another = self.size not in (None, walls.shape[-2:])
@@ -59,21 +62,13 @@ class Settings(Options):
         self._set("map", walls)
         self._set("size", walls.shape[-2:])
 
-    def _take_zones(self) -> None:
-        several = is_collection(self.zones) and not isinstance(self.zones, str | os.PathLike)
-        masks = [as_map(zone).walls for zone in (self.zones if several else [self.zones])]
-        if len(masks) != len(self.terrain):
+    def _check_zones(self) -> None:
+        if len(zones := self.zones) != len(self.terrain):
             raise ValueError(
-                f"zones has {len(masks)} masks and terrain {len(self.terrain)} costs; give one "
-                "mask for each cost"
+                f"zones has {len(zones)} masks and terrain {len(self.terrain)} costs; give one "
+                "mask or character for each"
             )
-        for mask in masks:
-            if mask.shape != self.size:
-                raise ValueError(f"a zone has shape {mask.shape}, and the map {self.size}")
-        # Where zones overlap, the first counts.
-        zones = np.array(masks) & (np.cumsum(masks, axis=0) == 1) & ~self.map
         zones.flags.writeable = False
-        self._set("zones", zones)
         for name in ("start", "goal"):
             if (cell := getattr(self, name)) is not None and zones[self.pits, *cell].any():
                 raise ValueError(f"{name} {cell} is in a pit; choose another cell")

@@ -64,7 +64,7 @@ class PlayedGuide(Guide):
             )
         # Its own costs are unknown, so a leg must be no dearer by those of the terrain.
         if settings.zones is not None:
-            ground = 1 + np.tensordot(np.subtract(settings.terrain, 1), settings.zones, 1)
+            ground = 1 + np.tensordot(np.subtract(settings.ground_costs, 1), settings.zones, 1)
             self.rates = self.rates._replace(ground=ground)
 
     def path(self, start: Cell, goal: Cell) -> tuple[np.ndarray, str | None]:
@@ -137,12 +137,12 @@ class CostGuide(Guide):
 def guide_for(source: Costs, grid: GridMap, margins: Margins, rules: dict[str, Any]) -> Guide:
     """The guide on a map whose blocked cells stand for its walls."""
     if isinstance(source, Agent):
-        sure, own = (
-            {"slip": 0.0, "on_collision": "terminate", "max_steps": None},
-            source.origin.settings,
-        )
+        sure = {"slip": 0.0, "on_collision": "terminate", "max_steps": None}
+        own = source.origin.settings
         task = {"goal": own.goal} if own and source.abilities.one_task else {}
         settings = source.world(**sure | task | rules, map=margins.blocked)
+        if settings.movers:
+            raise ValueError("a route is for a map that stands still; use an agent without movers")
     elif rules:
         raise ValueError(f"costs from pictures have no {next(iter(rules))}; drop it")
     else:

@@ -111,10 +111,8 @@ def _leg_cost(rates: Rates, start: np.ndarray, end: np.ndarray, checked: bool) -
         )
         if checked and touches:
             return np.inf
-        next_row, next_col = (
-            next_row + 2 * cols * (to_row != row),
-            next_col + 2 * rows * (to_col != col),
-        )
+        next_row = next_row + 2 * cols * (to_row != row)
+        next_col = next_col + 2 * rows * (to_col != col)
         row, col, done = to_row, to_col, until
 
 

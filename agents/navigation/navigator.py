@@ -20,6 +20,7 @@ from gridnav_env import checks
 from gridnav_env.dynamics.observations import observation_of
 from gridnav_env.grid import Cell
 from gridnav_env.maps import GridMap, as_map, read_map
+from gridnav_env.maps.zones import characters_of, read_zones
 
 _shipped = functools.cache(load_agent)
 """Loading one takes longer than preparing most maps."""
@@ -68,7 +69,11 @@ class Navigator:
         self.agent = (
             _shipped(shipped_for(**rules)) if agent is None else as_agent_or_costs(agent, **rules)
         )
+        if marks := characters_of(rules.get("zones")):
+            map = as_map(map, marks)
         grid, self.world, self._rules = self.agent.read_map(map), world, rules
+        if rules.get("zones") is not None:
+            rules["zones"] = read_zones(rules["zones"], grid)
         sizes = {"radius": radius, "clearance": clearance, "tolerance": tolerance}
         self._sizes = [checks.number(name, size, 0) for name, size in sizes.items()]
         given = (read_keepout, keepout), (read_costs, costs)
@@ -81,12 +86,18 @@ class Navigator:
             min(size / units.cell, 2 * checks.MAX_SIDE) for size in self._sizes
         )
         overlays = {overlay.name: overlay.on(grid) for overlay in self._overlays}
-        margins = Margins(grid.walls, radius, clearance, **overlays)
+        margins = Margins(grid.walls | self._pits(), radius, clearance, **overlays)
         guide = guide_for(self.agent, grid, margins, self._rules)
         if margins.ground is not None:
             _with_costs(guide)
         self._guide, self._units = guide, units
         self._journeys = Journeys(grid, units, margins, guide, tolerance)
+
+    def _pits(self) -> Any:
+        """A robot must keep as clear of those as of walls."""
+        if (zones := self._rules.get("zones")) is None or not isinstance(self.agent, Agent):
+            return False
+        return zones[self.agent.world(**self._rules, map=np.zeros_like(zones[0])).pits].any(axis=0)
 
     def update(self, walls: Any) -> None:
         """Takes the map as it now is. A file is read as the first one was.

@@ -80,10 +80,15 @@ def shipped_for(
 def as_agent_or_costs(source: Any, **rules: Any) -> Agent | Costs:
     """Takes ``Costs``, an SB3 model or policy, anything with ``predict``, a path or a name.
 
-    The name ``"converged"`` stands for the shipped agent that fits the ``rules``.
+    The names ``"converged"`` and ``"vin"`` stand for the shipped agent that fits the ``rules``.
     """
-    if isinstance(source, str) and source == "converged" and not Path(source, AGENT_FILE).exists():
-        source = source if Path(source).is_file() else shipped_for(**rules)
+    if isinstance(source, str) and not (
+        Path(source, AGENT_FILE).exists() or Path(source).is_file()
+    ):
+        if source == "converged":
+            source = shipped_for(**rules)
+        elif source == "vin" and rules.get("movers"):
+            source = SHIPPED["vin-movers"]
     if isinstance(source, str | os.PathLike):
         return load_agent(source)
     return source if isinstance(source, Costs) else Agent.of(source)

@@ -19,6 +19,7 @@ class Legend(NamedTuple):
 
     walls: str | None = None
     unknown: str = "blocked"
+    zones: str = ""
 
     def blocked(self, occupied: np.ndarray, unknown: np.ndarray) -> np.ndarray:
         """The walls of an occupancy grid."""
@@ -38,6 +39,7 @@ class GridMap(NamedTuple):
         colours: Its pixels (H, W, 3), if it was read as a picture.
         unexplored: The cells (H, W) that are neither free nor occupied, if a file can have such.
         legend: How the file was read.
+        characters: A text map's, as code points (H, W).
     """
 
     walls: np.ndarray
@@ -49,6 +51,7 @@ class GridMap(NamedTuple):
     colours: np.ndarray | None = None
     unexplored: np.ndarray | None = None
     legend: Legend = Legend()
+    characters: np.ndarray | None = None
 
     def end(self, name: str, given: Any = None) -> Any:
         """The ``"start"`` or the ``"goal"``: the one that is given, or else the one marked."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gridnav_env import checks
 from gridnav_env.maps.files import GridMap, Legend, numbered_lines
-from gridnav_env.maps.text import characters, marked
+from gridnav_env.maps.text import read_characters
 
 _FREE, _BLOCKED = ".GSE", "@OTW"
 """Swamp and stations are free. Water is never entered from land."""
@@ -31,7 +31,7 @@ def read_movingai(path: Path, legend: Legend) -> GridMap:
             raise ValueError(f"the header's {key} must be a whole number; got {header.get(key)!r}")
     height, width = int(header["height"]), int(header["width"])
     checks.map_shape(height, width)
-    cells = characters(lines, _FREE + _BLOCKED if legend.walls is None else None, width)
-    if len(cells) != height:
-        raise ValueError(f"the header says height {height}, but the map has {len(cells)} rows")
-    return GridMap(marked(cells, _BLOCKED if legend.walls is None else legend.walls))
+    grid = read_characters(lines, width, legend, _FREE + _BLOCKED, _BLOCKED)
+    if len(grid.walls) != height:
+        raise ValueError(f"the header says height {height}, but the map has {len(grid.walls)} rows")
+    return grid

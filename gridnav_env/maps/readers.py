@@ -23,7 +23,10 @@ READERS: dict[str, Callable[[Path, Legend], GridMap]] = {
 
 
 def read_map(
-    path: str | os.PathLike[str], walls: str | None = None, unknown: str = "blocked"
+    path: str | os.PathLike[str],
+    walls: str | None = None,
+    unknown: str = "blocked",
+    zones: str = "",
 ) -> GridMap:
     """Reads a map, in the format that its extension names. With none, it is plain text.
 
@@ -31,10 +34,11 @@ def read_map(
         path: The file.
         walls: For a text map: these characters are walls, and all others are free.
         unknown: What the grey cells of a ROS map or a picture are: ``"blocked"`` or ``"free"``.
+        zones: For a text map: characters that mark terrain, and so are floor.
     """
     if walls is not None and not (isinstance(walls, str) and walls):
         raise ValueError(f"walls must be one or more characters, such as '#+-|'; got {walls!r}")
-    legend = Legend(walls, checks.one_of("unknown", unknown, ("blocked", "free")))
+    legend = Legend(walls, checks.one_of("unknown", unknown, ("blocked", "free")), str(zones))
     with reading(path) as file:
         reader = READERS.get(file.suffix.lower() or ".txt", read_text if walls else None)
         if reader is None:
@@ -57,15 +61,15 @@ def is_text_rows(source: Any) -> bool:
     return not os.path.isfile(os.path.expanduser(source[0]))  # noqa: PTH111, PTH113
 
 
-def as_map(source: Any) -> GridMap:
+def as_map(source: Any, zones: str = "") -> GridMap:
     """Takes a file's path, what ``read_map`` returned, text rows, or a 2-D array of numbers."""
     if isinstance(source, str | os.PathLike):
-        return read_map(source)
+        return read_map(source, zones=zones)
     if isinstance(source, GridMap):
         return source._replace(walls=checks.wall_array(source.walls))
     if is_text_rows(source):
         try:
-            return parse_text(map(str, source), Legend())
+            return parse_text(map(str, source), Legend(zones=zones))
         except ValueError as error:
             raise ValueError(
                 f"map, read as rows since {source[0][:60]!r} is no file: {error}"

@@ -77,10 +77,8 @@ def _read_scenario(path: Path, given: Any) -> tuple[list[Task], int]:
             width, height, x, y, goal_x, goal_y = (int(field) for field in found[2].split())
             if (height, width) != walls.shape:
                 raise ValueError(f"the task is for a {height}x{width} map, not {walls.shape}")
-            start, goal = (
-                checks.inside("start", (y, x), walls),
-                checks.inside("goal", (goal_y, goal_x), walls),
-            )
+            start = checks.inside("start", (y, x), walls)
+            goal = checks.inside("goal", (goal_y, goal_x), walls)
             if walls[start] or regions[start] != regions[goal]:
                 skipped += 1
             elif start != goal:  # Some published files have such lines, with nothing to solve.

@@ -45,12 +45,13 @@ def parse_text(lines: Iterable[str], legend: Legend) -> GridMap:
         rows = _padded(rows)
     else:
         rows = filled
-    cells = characters(rows, _KNOWN if legend.walls is None else None, len(rows[0][1]))
-    walls = marked(cells, WALL_MARKS if legend.walls is None else legend.walls)
+    grid = read_characters(rows, len(rows[0][1]), legend, _KNOWN, WALL_MARKS)
+    cells = np.asarray(grid.characters)
+    taken = grid.walls | marked(cells, legend.zones)
     ends: dict[str, Cell] = {}
     doubts: dict[str, str] = {}
     for name, marks in END_MARKS.items():
-        found = np.flatnonzero(marked(cells, marks) & ~walls)
+        found = np.flatnonzero(marked(cells, marks) & ~taken)
         if len(found) == 1:
             ends[name] = divmod(int(found[0]), cells.shape[1])
         elif len(found):
@@ -58,7 +59,7 @@ def parse_text(lines: Iterable[str], legend: Legend) -> GridMap:
             doubts[name] = (
                 f"line {number} marks a second {name}, {mark}; keep one, or give the {name}"
             )
-    return GridMap(walls, ends.get("start"), ends.get("goal"), doubts=doubts)
+    return grid._replace(start=ends.get("start"), goal=ends.get("goal"), doubts=doubts)
 
 
 def _has_spaces_for_floor(filled: Rows, legend: Legend) -> bool:
@@ -85,7 +86,9 @@ def _padded(rows: Rows) -> Rows:
 def _separated_cells(filled: Rows, legend: Legend) -> Rows | None:
     """A grid with commas, semicolons, tabs or spaces between its cells, as one character a cell."""
     first = filled[0][1]
-    if (separator := _SEPARATOR.search(first)) and separator[0] not in (legend.walls or ""):
+    if (separator := _SEPARATOR.search(first)) and separator[0] not in (
+        legend.walls or ""
+    ) + legend.zones:
         lines = [(number, line.strip("[], ")) for number, line in filled]
         table = [(number, line.split(separator[0])) for number, line in lines if line]
         table = [(number, [cell.strip(' "') for cell in cells]) for number, cells in table]
@@ -117,7 +120,9 @@ def _as_marks(number: int, cells: list[str], legend: Legend) -> str:
     for cell in dict.fromkeys(cells):
         if _is_number(cell):
             value = float(cell)
-            digit = legend.walls is not None and value in range(10)
+            digit = value in range(10) and (
+                legend.walls is not None or f"{value:.0f}" in legend.zones
+            )
             marks[cell] = str(int(value)) if digit else "1" if value else "0"
         elif len(cell) == 1:
             marks[cell] = cell
@@ -129,7 +134,17 @@ def _as_marks(number: int, cells: list[str], legend: Legend) -> str:
     return "".join(marks[cell] for cell in cells)
 
 
-def characters(rows: Iterable[tuple[int, str]], allowed: str | None, width: int) -> np.ndarray:
+def read_characters(
+    rows: Iterable[tuple[int, str]], width: int, legend: Legend, known: str, walls: str
+) -> GridMap:
+    """A map in a format that has some ``known`` characters, of which some are ``walls``."""
+    cells = _code_points(rows, known + legend.zones if legend.walls is None else None, width)
+    return GridMap(
+        marked(cells, legend.walls or walls) & ~marked(cells, legend.zones), characters=cells
+    )
+
+
+def _code_points(rows: Iterable[tuple[int, str]], allowed: str | None, width: int) -> np.ndarray:
     """Rows as code points (H, W). With no ``allowed``, any character but a tab is."""
     texts: list[str] = []
     stranger = re.compile("\t" if allowed is None else f"[^{re.escape(allowed)}]")
@@ -137,7 +152,11 @@ def characters(rows: Iterable[tuple[int, str]], allowed: str | None, width: int)
         if found := stranger.search(line):
             cure = "replace it with spaces"
             if allowed is not None and found[0] != "\t":
-                cure = f"use {' '.join(allowed.replace(' ', ''))}, or name the walls with --walls"
+                cure = (
+                    f"use {' '.join(allowed.replace(' ', ''))}; or make it a kind of ground, as in "
+                    f"--terrain pit --zones {found[0]!r}; or name the walls with --walls, which "
+                    "makes all else plain floor"
+                )
             raise ValueError(
                 f"line {number}, column {found.start() + 1}: unknown character {found[0]!r}; {cure}"
             )

@@ -23,6 +23,7 @@ from agents import (
     expert_demonstrations,
     export_onnx,
     load_agent,
+    plan_route,
     pretrain,
     save_agent,
 )
@@ -53,7 +54,7 @@ def test_it_forecasts_the_movers_and_plans_through_time(name, model):
     agent = load_agent("vin-movers") if name == "vin" else model.policy
     for seen in observations(5, movers=20, split="test"):
         assert np.abs(agent.forecast(seen) - true_future(seen, 8)).max() < 0.1
-    scores = evaluate("vin-movers" if name == "vin" else model, size=16, movers=20, episodes=200)
+    scores = evaluate("vin" if name == "vin" else model, size=16, movers=20, episodes=200)
     assert scores.success >= 0.99 and scores.excess_length < 0.02
     assert scores.replanner_excess_length > 0.08 and scores.replanner_return < scores.episode_return
     assert scores.teacher_return == scores.optimal_return >= scores.episode_return
@@ -213,6 +214,8 @@ def test_refusals():
     for planner in ("converged", "hvin"):
         with pytest.raises(ValueError, match=f"the {planner} planner cannot plan among movers"):
             PPO(VINPolicy, make(**SMALL), policy_kwargs={"planner": planner})
+    with pytest.raises(ValueError, match="stands still"):
+        plan_route(np.zeros((9, 9)), (0, 0), (5, 5), "vin-movers")
     with pytest.raises(ValueError, match="learned with movers=20"):
         evaluate("vin-movers", movers=0)
     with pytest.raises(ValueError, match="learned with movers=0"):

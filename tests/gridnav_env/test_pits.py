@@ -5,11 +5,22 @@ import numpy as np
 import pytest
 from scipy.ndimage import label
 
-from agents import evaluate, expert_demonstrations
+from agents import (
+    GridNavVecEnv,
+    ModelBased,
+    ModelPolicy,
+    TablePolicy,
+    TabularQLearning,
+    evaluate,
+    expert_demonstrations,
+    load_agent,
+    plan_route,
+)
+from gridnav_env.maps import read_map
 from gridnav_env.settings import Settings
 from gridnav_env.solvers.optimum import optimal_values
 from gridnav_env.tabular import TabularStates
-from tests.worlds import cell_of, drawn, make, observations, values_of
+from tests.worlds import AWKWARD, cell_of, drawn, make, observations, values_of
 
 CLIFF = {
     "map": ["." * 12] * 3 + ["S" + "." * 10 + "G"],
@@ -116,5 +127,73 @@ def test_no_task_begins_or_ends_in_a_pit():
     ],
 )
 def test_refusals(rules, words):
+    with pytest.raises(ValueError, match=words):
+        make(**rules)
+
+
+LAKE = {"map": AWKWARD / "mud_and_pits.txt", "terrain": (8, "pit"), "zones": ("~", "H")}
+
+
+def lake_table(rows):
+    """Its transitions under slip 0.2 and walls that bounce, from the text alone."""
+    steps, width = [(-1, 0), (0, 1), (1, 0), (0, -1)], len(rows[0])
+
+    def result(row, col, move):
+        r, c = row + steps[move % 4][0], col + steps[move % 4][1]
+        if not (0 <= r < len(rows) and 0 <= c < width) or rows[r][c] == "#":
+            return row * width + col, -0.01, False
+        pay = {"G": 0.99, "H": -1.01, "~": -0.08}.get(rows[r][c], -0.01)
+        return r * width + c, pay, rows[r][c] in "GH"
+
+    veers = (0, 0.8), (-1, 0.1), (1, 0.1)
+    return {
+        row * width + col: {
+            action: [(chance, *result(row, col, action + turn)) for turn, chance in veers]
+            for action in range(4)
+        }
+        for row, col in np.ndindex(len(rows), width)
+    }
+
+
+def test_a_table_and_the_model_come_near_the_optimum_on_a_text_maps_own_characters():
+    rules = LAKE | {"slip": 0.2, "on_collision": "stay", "moves": 4, "max_steps": 500}
+    optimum = values_of(lake_table(LAKE["map"].read_text().split()))[0]
+    table = TabularQLearning(TablePolicy, GridNavVecEnv(32, **rules), 0.1, gamma=1, seed=0)
+    model = ModelBased(ModelPolicy, GridNavVecEnv(16, **rules), seed=0)
+    for agent in (table.learn(200_000), model.learn(10_000)):
+        scores = evaluate(agent, episodes=2)
+        assert scores.optimal_return == pytest.approx(optimum) and scores.regret < 0.02
+
+
+def test_a_zones_character_is_floor_however_the_map_comes(gridnav, tmp_path):
+    wanted, rows = Settings(**LAKE), LAKE["map"].read_text().split()
+    assert wanted.zones.sum(axis=(1, 2)).tolist() == [4, 2] and not wanted.map[3, 3]
+    (tmp_path / "lake.csv").write_text("\n".join(",".join(row) for row in rows))
+    for source in (rows, tmp_path / "lake.csv", read_map(LAKE["map"], walls="#H")):
+        assert Settings(**LAKE | {"map": source}).equals(wanted)
+    assert Settings(
+        **LAKE | {"zones": ("~", wanted.zones[1]), "map": read_map(LAKE["map"], "#")}
+    ).equals(wanted)
+    (tmp_path / "digits.csv").write_text("0,2,0\n1,0,0\n")
+    digits = Settings(map=tmp_path / "digits.csv", terrain=["pit"], zones="2")
+    assert digits.map.sum() == digits.map[1, 0] == digits.zones[0, 0, 1] == 1
+    assert Settings(map=["SPG", "..."], terrain=["pit"], zones="P").start == (0, 0)
+
+    flags = "--map", LAKE["map"], "--terrain", 8, "pit", "--zones", "~", "H"
+    assert gridnav("train", "--algo", "model", "--steps", 3000, *flags, "--out", "run")[0] == 0
+    assert (load_agent("run").settings.zones == wanted.zones).all()
+    route = plan_route(LAKE["map"], (3, 2), (3, 4), "run", zones=("~", "H"))
+    assert route.path[-1] == (3, 4) and not wanted.zones[1][*np.transpose(route.path)].any()
+
+
+@pytest.mark.parametrize(
+    ("rules", "words"),
+    [
+        (LAKE | {"zones": ("~", "X")}, "no 'X' for a zone to mark; its characters are # . G H S ~"),
+        (LAKE | {"map": np.zeros((3, 3))}, "a text map's character"),
+        ({"map": LAKE["map"]}, "--terrain pit --zones '~'"),
+    ],
+)
+def test_what_is_wrong_with_a_character_is_named(rules, words):
     with pytest.raises(ValueError, match=words):
         make(**rules)

@@ -187,7 +187,7 @@ def test_the_teacher_follows_the_diagonals_cost():
         ({"hide_goal": True, "view_radius": 2, "shaping": True}, "shaping would give away"),
         ({"map": ROOM, "levels": 3}, "levels counts maps"),
         ({"zones": [ROOM], "terrain": (2,)}, "one fixed map"),
-        ({"map": ROOM, "zones": [ROOM]}, "one mask for each cost"),
+        ({"map": ROOM, "zones": [ROOM]}, "one mask or character for each"),
         ({"map": ROOM, "zones": [ROOM.T], "terrain": (2,)}, r"a zone has shape \(5, 4\)"),
         ({"map": [ROOM, ROOM.T, ROOM[::-1]]}, "1 different maps.*too few"),
         ({"map": [ROOM, np.eye(2)]}, "map 1 has no two free cells"),

@@ -128,7 +128,7 @@ def test_plan_in_metres_with_a_radius(gridnav, tmp_path):
         ("plan a.txt --world", "need a ROS map"),
         ("plan a.txt --radius -1", "radius must be"),
         ("plan a.txt --moves 4 --agent vin", "learned with moves=8"),
-        ("plan a.txt --out a.svg", "'.gif', '.png'"),
+        ("plan a.txt --out a.jpg", "'.gif', '.png'"),
         ("eval nobody", "one of converged, converged-4"),
         ("eval a.txt", "not readable"),
         ("eval vin --episodes 0", "episodes must be"),

@@ -114,7 +114,7 @@ def _render(flags: Flags) -> int:
     if "out" not in flags:
         windows.watch(film(agent, seed, episodes, **env))
         return 0
-    if picture_format(flags["out"]) == ".png":
+    if picture_format(flags["out"]) != ".gif":
         frames: Any = episode_frames(agent, seed, last_only=True, **env)
     else:
         world = None if "env" in env or agent.env_id else agent.plain_world("render", **env)
@@ -168,10 +168,8 @@ def _compare(flags: Flags) -> int:
     from train.experiments.comparison import ROWS, compare
     from train.experiments.files import load_experiment
 
-    source, data = (
-        flags["experiment"],
-        Path(flags["data"]).expanduser() if "data" in flags else None,
-    )
+    source = flags["experiment"]
+    data = Path(flags["data"]).expanduser() if "data" in flags else None
     experiment = load_experiment(source, flags.get("seeds"), data)
     folder = flags.get("out", _RUNS / Path(source).stem)
     with _if_stopped(

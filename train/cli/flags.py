@@ -6,6 +6,7 @@ from typing import Any
 
 from gridnav_env.maps import read_map
 from gridnav_env.maps.stacks import read_collection
+from gridnav_env.maps.zones import characters_of
 
 Flags = dict[str, Any]
 
@@ -23,7 +24,9 @@ def take_map(flags: Flags) -> Any:
             raise ValueError(f"--{name} says how to read a map's file; give --map too")
         return None
     path = Path(flags.pop("map")).expanduser()
-    return (read_collection if path.is_dir() else read_map)(path, **legend)
+    if path.is_dir():
+        return read_collection(path, **legend)
+    return read_map(path, **legend, zones=characters_of(flags.get("zones")))
 
 
 def say(message: str) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gridnav_env.maps import read_map
+from gridnav_env.maps.zones import characters_of
 
 _INPUTS = {
     "map": "the map itself",
@@ -23,6 +24,7 @@ def refuse_to_overwrite_inputs(flags: dict[str, Any]) -> None:
         outputs += [
             ("--save-costs", path) for path in (Path(costs), Path(costs).with_suffix(".pgm"))
         ]
+    flags = flags | {"zones": [one for one in flags.get("zones", ()) if not characters_of(one)]}
     for flag, output in outputs:
         if (output := output.expanduser()).is_file():
             for name, what in _INPUTS.items():

@@ -70,6 +70,15 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     add("--imitation-seconds", type=float, metavar="S", help="imitate for this long instead")
     add("--steps", type=int, metavar="N", help="env steps of reinforcement learning")
     add("--learning-rate", type=float, metavar="R", help="the peak learning rate")
+    add(
+        "--gamma", type=float, metavar="G", help="the discount (default: by algorithm and map size)"
+    )
+    add(
+        "--epsilon",
+        type=float,
+        metavar="P",
+        help="the share of random actions, where those explore",
+    )
     add("--seed", type=int, metavar="N", help="default 0")
     add("--device", help="auto (default), cpu or cuda")
     add("--out", metavar="DIR", help="the run folder (default: a new one in runs/)")
@@ -92,7 +101,7 @@ def _add_eval(parser: argparse.ArgumentParser) -> None:
 def _add_render(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("agent", help=_AGENT)
-    add("--out", metavar="FILE", help="a .gif or .png (default: a window)")
+    add("--out", metavar="FILE", help="a .gif, .png, .svg or .pdf (default: a window)")
     add("--episodes", type=int, metavar="N", help="default: 4 in a GIF, and no end in a window")
     add("--seed", type=int, metavar="N", help="the first task's seed (default 0)")
     _add_other_env(parser, "play in this Gymnasium env (default: the agent's own)")
