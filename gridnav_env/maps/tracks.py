@@ -111,14 +111,16 @@ def _routes(
             continue
         if fault:  # It waited, since a logger that is stopped may leave its last line unfinished.
             raise fault
-        is_long = has_header and any(cells[len(names) :])  # As decimal commas among commas make it.
-        if not is_long and (numbers := _numbers(cells, separator, columns)):
+        # Decimal commas make a row too long. Among spaces, a stray word shifts a header's names.
+        is_short = separator == " " and len(cells) < len(names)
+        misfits = has_header and (is_short or any(cells[len(names) :]))
+        if not misfits and (numbers := _numbers(cells, separator, columns)):
             if route is not None and not cells[route] and not np.isnan(numbers[0]):
                 raise ValueError(f"line {line}: its {names[route]} is empty; name it on every line")
             points.append(numbers)
             labels.append("" if route is None else cells[route])
         elif not find_columns(cells):  # Logs that were joined repeat their header.
-            wanted = ", ".join(names) if is_long else "a number for each of x and y, or row and col"
+            wanted = ", ".join(names) if misfits else "a number for each of x and y, or row and col"
             got = separator.join(cells)[:60]
             fault = ValueError(f"line {line}: expected {wanted[:200]}; got {got!r}")
             if len(cells) >= len(names):

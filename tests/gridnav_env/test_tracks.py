@@ -72,3 +72,9 @@ def test_columns_can_be_named(tmp_path):
     with pytest.raises(ValueError, match=r"the columns are t, east, north, a.x.*--columns"):
         read_tracks(path, FRAME)
     np.testing.assert_allclose(points(read_tracks(path, FRAME, ["-", "x", "y"])), DRIVE[:1])
+
+
+def test_a_header_with_a_word_too_many_is_not_misread(tmp_path):
+    path = write(tmp_path / "a.txt", "# format: time tx ty tz\n0 0.3 0.3 0\n1 1.0 0.4 0\n")
+    with pytest.raises(ValueError, match="line 2: expected format:, time, tx"):
+        read_tracks(path, FRAME)
