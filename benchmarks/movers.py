@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from agents import evaluate
-from gridnav_env.dynamics.movers import HEADINGS
+from gridnav_env.grid import HEADINGS
 from gridnav_env.playing import finish
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator

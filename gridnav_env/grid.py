@@ -22,6 +22,11 @@ PIT = "pit"
 COMPASS = ("N", "NE", "E", "SE", "S", "SW", "W", "NW")
 OFFSETS = np.array([(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)])
 LENGTHS = np.hypot(OFFSETS[:, 0], OFFSETS[:, 1])
+HEADINGS = OFFSETS[::2].copy()
+
+NO_MOVERS = np.zeros((0, 3), np.int16)
+NOW, AT_START = 0, 1
+"""An episode's movers, (2, M, 3), are kept as they are and as they began."""
 
 
 def locate(planes: np.ndarray) -> np.ndarray:

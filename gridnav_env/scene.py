@@ -5,8 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gridnav_env.dynamics.movers import NO_MOVERS
-from gridnav_env.grid import MOVER_PLANES, Cell
+from gridnav_env.grid import MOVER_PLANES, NO_MOVERS, Cell
 from gridnav_env.settings import Settings
 
 

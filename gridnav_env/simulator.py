@@ -8,11 +8,10 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from gridnav_env import checks
-from gridnav_env.dynamics.episodes import EPISODE, NOW, begin_all
-from gridnav_env.dynamics.movers import NO_MOVERS
+from gridnav_env.dynamics.episodes import EPISODE, begin_all
 from gridnav_env.dynamics.observations import observe_some, take_apart
 from gridnav_env.dynamics.rules import open_moves
-from gridnav_env.grid import GOAL, Cell, locate
+from gridnav_env.grid import GOAL, NO_MOVERS, NOW, Cell, locate
 from gridnav_env.randomness import scramble
 from gridnav_env.scene import Scene
 from gridnav_env.settings import Settings

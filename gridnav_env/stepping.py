@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from gridnav_env.dynamics.episodes import NOW, as_state, move
+from gridnav_env.dynamics.episodes import as_state, move
 from gridnav_env.dynamics.observations import observe
 from gridnav_env.dynamics.sight import look
-from gridnav_env.grid import WALLS
+from gridnav_env.grid import NOW, WALLS
 from gridnav_env.jit import inline, kernel, lean
 from gridnav_env.randomness import Record
 

@@ -6,7 +6,6 @@ import gymnasium as gym
 import numpy as np
 
 from gridnav_env.dynamics.observations import observation_of
-from gridnav_env.spaces import Actions
 
 _VIEW = "image", "direction"
 _LARGEST_VIEW = 63
@@ -92,8 +91,8 @@ class MinigridPlanes(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.poses = 4 * (1 + ("door" in task.objects)) * (1 + ("key" in task.objects))
         shape = len(self._objects) + 1 + self.poses, self._world.height, self._world.width
         self.observation_space = gym.spaces.MultiBinary(shape)
-        self.action_space = Actions(len(self._actions))
-        self.action_space.poses = self.poses
+        self.action_space = gym.spaces.Discrete(len(self._actions))
+        vars(self.action_space)["poses"] = self.poses  # As GridNav's do, so that none is misread.
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from gridnav_env.dynamics.motion import Motion
-from gridnav_env.dynamics.movers import HEADINGS
+from gridnav_env.grid import HEADINGS
 
 _TURNS = [np.linalg.matrix_power([[0, 1], [-1, 0]], turns) for turns in range(4)]
 _GROUP = np.array(

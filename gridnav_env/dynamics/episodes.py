@@ -29,8 +29,6 @@ EPISODE = np.dtype(
     ],
     align=True,
 )
-NOW, AT_START = 0, 1
-"""An episode's movers, (2, M, 3), are kept as they are and as they began."""
 
 
 @inline

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridnav_env.grid import COMPASS, LENGTHS, OFFSETS, Cell
+from gridnav_env.grid import COMPASS, HEADINGS, LENGTHS, OFFSETS, Cell
 
 State = tuple[int, int, int]
 
@@ -100,15 +100,14 @@ def _compass(actions: int) -> Motion:
 
 def _drive() -> Motion:
     left, right = 0, 1
-    headings = OFFSETS[::2].copy()
     return Motion(
         names=("left", "right", "forward"),
         next_pose=(np.arange(4)[:, None] + (-1, 1, 0)) % 4,
-        offset=headings[:, None] * np.array([0, 0, 1])[:, None],
+        offset=HEADINGS[:, None] * np.array([0, 0, 1])[:, None],
         length=np.ones(3),
         # A wheel that slips turns the robot on the spot. Turns themselves are sure.
         veers=np.array([(left, left), (right, right), (left, right)]),
-        headings=headings,
+        headings=HEADINGS,
     )
 
 

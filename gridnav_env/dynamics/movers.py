@@ -3,12 +3,10 @@
 import numpy as np
 
 from gridnav_env.dynamics.motion import State
-from gridnav_env.grid import MOVER_PLANES, OFFSETS, WALLS, Cell
+from gridnav_env.grid import HEADINGS, MOVER_PLANES, WALLS, Cell
 from gridnav_env.jit import inline, kernel
 from gridnav_env.randomness import Record, uniform
 
-HEADINGS = OFFSETS[::2].copy()
-NO_MOVERS = np.zeros((0, 3), np.int16)
 _LEFT, _RIGHT, ROUND = 3, 1, 2
 """In quarter turns."""
 

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gridnav_env.dynamics.episodes import NOW
 from gridnav_env.dynamics.motion import State
-from gridnav_env.dynamics.movers import NO_MOVERS, mover_at
 from gridnav_env.dynamics.sight import look
-from gridnav_env.grid import AGENT, GOAL, MOVER_PLANES, WALLS
+from gridnav_env.grid import AGENT, GOAL, MOVER_PLANES, NO_MOVERS, NOW, WALLS
 from gridnav_env.jit import argmax, copy, divide, fill, kernel, lean
 
 NO_FOG = np.zeros((0, 0), np.int8)
@@ -40,7 +38,7 @@ def observe(
     copy(planes[:AGENT], observation)
     copy(planes[AGENT:], observation[AGENT + 1 :])
     for index in range(len(movers)):
-        heading, row, col = mover_at(movers, index)
+        heading, row, col = movers[index, 0], movers[index, 1], movers[index, 2]
         observation[np.uint32(len(planes) + 1 + heading), np.uint32(row), np.uint32(col)] = 1
     if seen.size:
         for plane in range(first_pose - 1):

@@ -10,8 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gridnav_env.dynamics.movers import HEADINGS
-from gridnav_env.grid import GOAL, TERRAIN, WALLS, Cell, locate
+from gridnav_env.grid import GOAL, HEADINGS, TERRAIN, WALLS, Cell, locate
 from gridnav_env.rendering.palette import (
     AGENT_MARK,
     FLOOR,

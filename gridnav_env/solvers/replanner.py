@@ -9,9 +9,8 @@ Among movers, it keeps off each of them and off the cell ahead of each.
 import numpy as np
 
 from gridnav_env.dynamics.episodes import as_state
-from gridnav_env.dynamics.movers import HEADINGS
 from gridnav_env.dynamics.rules import arrive
-from gridnav_env.grid import GOAL, TERRAIN, WALLS
+from gridnav_env.grid import GOAL, HEADINGS, TERRAIN, WALLS
 from gridnav_env.jit import kernel
 from gridnav_env.randomness import Record
 from gridnav_env.solvers.expert import TIE, Solution, solve

@@ -14,11 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridnav_env.dynamics.episodes import AT_START
 from gridnav_env.dynamics.motion import State
 from gridnav_env.dynamics.movers import meet, mover_at, onward, turns
 from gridnav_env.dynamics.rules import arrive
-from gridnav_env.grid import GOAL, WALLS, Cell
+from gridnav_env.grid import AT_START, GOAL, WALLS, Cell
 from gridnav_env.jit import argmax, divide, helper, inline, kernel
 from gridnav_env.randomness import Record
 from gridnav_env.solvers.expert import TIE, Solution, distances, shortest_all

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gridnav_env.dynamics.episodes import AT_START, NOW, as_cell, as_state
+from gridnav_env.dynamics.episodes import as_cell, as_state
 from gridnav_env.dynamics.motion import State
 from gridnav_env.dynamics.movers import ROUND, meet, mover_at, onward
 from gridnav_env.dynamics.rules import arrive, is_pit
-from gridnav_env.grid import WALLS, Cell
+from gridnav_env.grid import AT_START, NOW, WALLS, Cell
 from gridnav_env.jit import copy, divide, fill, helper, inline
 from gridnav_env.randomness import Record, below
 from gridnav_env.solvers.expert import distances
