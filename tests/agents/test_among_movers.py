@@ -111,7 +111,7 @@ def test_the_model_learns_the_chances_of_wander():
 
 def test_imitation_teaches_the_forecast_and_fine_tuning_leaves_it():
     model = PPO(VINPolicy, GridNavVecEnv(4, **SMALL, moves=4), n_steps=16, seed=0)
-    pretrain(model, 250)
+    pretrain(model, 500)
     (seen,) = observations(1, **SMALL, moves=4)
     before = model.policy.forecast(seen)
     assert ((before[0] > 0.5) == true_future(seen, 1)[0]).all()

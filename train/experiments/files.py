@@ -13,6 +13,7 @@ from agents.imitation.recording import training_maps
 from agents.planners import planner_options
 from gridnav_env import checks
 from gridnav_env.maps.files import decoding, reading
+from gridnav_env.maps.zones import characters_of
 from gridnav_env.options import NAMES
 from train.config import RunConfig
 from train.experiments import NAMED
@@ -157,8 +158,8 @@ def _job(name: str, keys: dict[str, Any], tests: Tests, folder: Path) -> Job:
         env["map"] = folder / env["map"]
     for key in env.keys() & {"map", "zones"}:
         items = env[key] if isinstance(env[key], list) else []
-        if items and isinstance(items[0], str) and os.path.isfile(folder / items[0]):  # noqa: PTH113
-            env[key] = [folder / str(item) for item in items]
+        if any(isinstance(one, str) and os.path.isfile(folder / one) for one in items):  # noqa: PTH113
+            env[key] = [one if characters_of(one) else folder / str(one) for one in items]
     maps = checks.whole("maps", keys["maps"], 1, 10**7) if "maps" in keys else None
     if maps and "map" not in env:  # Reinforcement learning must meet no more maps than imitation.
         env["levels"] = min(training_maps(maps), env.get("levels", maps))
