@@ -1,8 +1,8 @@
 """Pits, on the worlds of the textbooks."""
 
-import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text import CliffWalkingEnv
 from scipy.ndimage import label
 
 from agents import (
@@ -75,7 +75,7 @@ def test_demonstrations_keep_their_zones():
 
 
 def test_cliff_walking_pays_what_gymnasiums_does():
-    ours, theirs = TabularStates(make(**CLIFF)).P, gym.make("CliffWalking-v1").unwrapped.P
+    ours, theirs = TabularStates(make(**CLIFF)).P, CliffWalkingEnv().P
     for state in range(37):
         for action in range(4):
             ((_, after, reward, ends),), ((_, to, paid, _),) = (
