@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from train.experiments import NAMED
 
-_AGENT = "a run folder, a saved agent, or a shipped one: vin, converged"
+_AGENT = "a run folder, an agent's file, or a shipped agent such as vin or converged"
 _PLANNERS = "vin (default), converged, hvin, gppn, fcn, cnn"
 _ALGORITHMS = (
     "ppo (default), a2c, reinforce, qac, dqn, sarsa, recurrent, model, tabular-q, tabular-sarsa, "
@@ -53,11 +53,11 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--planner", help=_PLANNERS)
     add("--algo", help=_ALGORITHMS)
-    add("--no-pretrain", dest="pretrain", action="store_false", help="skip imitation")
+    add("--no-pretrain", dest="pretrain", action="store_false", help="learn by RL alone")
     add("--from", dest="initial", metavar="AGENT", help="begin from this agent, not by imitation")
     add("--no-baseline", dest="baseline", action="store_false", help="REINFORCE without a baseline")
     add("--init", help="aligned (default), or random: no hint about where moves lead")
-    add("--no-symmetry", dest="symmetric", action="store_false", help="turns share no weights")
+    add("--no-symmetry", dest="symmetric", action="store_false", help="rotations share no weights")
     add("--iterations", type=int, metavar="K", help="steps of value iteration")
     add("--demos", metavar="FILE", help="imitate these demonstrations instead of the expert")
     add(
@@ -77,7 +77,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
         "--epsilon",
         type=float,
         metavar="P",
-        help="the share of random actions, where those explore",
+        help="the share of random actions, for tabular-q, tabular-sarsa, dqn, sarsa and model",
     )
     add("--seed", type=int, metavar="N", help="default 0")
     add("--device", help="auto (default), cpu or cuda")
@@ -121,20 +121,20 @@ def _add_plan(parser: argparse.ArgumentParser) -> None:
     add("--goal", **_POINT, help="default: a text map's G")
     add("--yaw", type=float, metavar="RADIANS", help="the heading at the goal, with --world")
     add("--via", **_POINT, action="append", help="pass through this point; give it once for each")
-    add("--agent", help=f"{_AGENT} (default: the one for the rules)")
+    add("--agent", help=f"{_AGENT} (default: converged)")
     add(
         "--world",
         action="store_true",
-        help="points are X Y, and all is in metres (ROS maps)",
+        help="on a ROS map: points are X Y, and distances are metres",
     )
-    add("--radius", type=float, metavar="R", help="keep this far from walls (default 0)")
-    add("--clearance", type=float, metavar="C", help="a further margin that costs extra")
+    add("--radius", type=float, metavar="R", help="the robot's radius (default 0)")
+    add("--clearance", type=float, metavar="C", help="a margin beyond the radius, at extra cost")
     add("--keepout", metavar="FILE", help="Nav2's keep-out mask, or any map of this one's shape")
-    add("--tolerance", type=float, metavar="T", help="move a goal that is out of reach this far")
+    add("--tolerance", type=float, metavar="T", help="how far an unreachable goal may be moved")
     add("--costs", metavar="FILE", help="multiply costs by those of a --save-costs file")
     add("--waypoints", action="store_true", help="print only the corners of straight legs")
     add("--json", action="store_true", help="print JSON")
-    add("--out", metavar="FILE", help="draw the route, as a .png")
+    add("--out", metavar="FILE", help="draw the route, as a .png, .svg or .pdf")
     add("--save-costs", metavar="FILE", help="write the learned costs as a ROS map, a .yaml")
     _add_options(parser, "moves", "corner_cutting", "zones")
     _add_legend(parser)
@@ -142,14 +142,14 @@ def _add_plan(parser: argparse.ArgumentParser) -> None:
 
 def _add_learn(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", help="a map and its logs, or NAME.csv beside each NAME.jpg, .png or .yaml")
+    add("folder", help="holds a map and its logs, or NAME.csv beside each NAME.jpg, .png or .yaml")
     add(
         "--columns",
         nargs="+",
         metavar="NAME",
         help="a table's columns in order, such as - route x y, or row col; - skips one",
     )
-    add("--out", metavar="FILE", required=True, help="the agent, such as costs.safetensors")
+    add("--out", metavar="FILE", required=True, help="the file to write, such as a.safetensors")
     add("--seed", type=int, metavar="N", help="default 0")
 
 
@@ -163,9 +163,9 @@ def _add_export(parser: argparse.ArgumentParser) -> None:
 def _add_dataset(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", metavar="FILE", help="default: demonstrations.npz")
-    add("--maps", type=int, metavar="N", help="default 5000")
+    add("--maps", type=int, metavar="N", help="how many maps (default 5000)")
     add("--starts", type=int, metavar="N", help="routes on each map (default 7)")
-    add("--held-out", type=float, metavar="SHARE", help="of the maps (default 0.2)")
+    add("--held-out", type=float, metavar="SHARE", help="maps kept from training (default 0.2)")
     add("--seed", type=int, metavar="N", help="default 0")
     _add_env(parser)
 
@@ -174,7 +174,7 @@ def _add_compare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("experiment", help=f"a TOML file, or one of {', '.join(NAMED)}")
     add("--out", metavar="DIR", help="default: runs/NAME. Runs finished there are not repeated")
-    add("--seeds", type=int, metavar="N", help="how many, in place of the experiment's number")
+    add("--seeds", type=int, metavar="N", help="how many seeds (default: the experiment's)")
     add("--data", metavar="DIR", help="the folder of the files that the experiment names")
     add("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
     add("--scheduler", metavar="ADDRESS", help="use this Dask cluster instead")

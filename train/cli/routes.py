@@ -28,13 +28,13 @@ def plan(flags: Flags) -> int:
     navigator = Navigator(grid, **flags)
     if isinstance(navigator.agent, PictureCosts):
         say(
-            f"It knows this place as {navigator.place}, and remembers the routes there."
+            f"The agent knows this place as {navigator.place}, and remembers the routes there."
             if navigator.place
-            else "It does not know this place, and goes only by how it looks."
+            else "The agent does not know this place, and takes its costs from the picture alone."
         )
     if costs_file is not None:
         navigator.save_costs(costs_file)
-        say(f"Wrote {costs_file}. It has one cost a cell, so a side to keep to cannot be saved.")
+        say(f"Wrote {costs_file}. It has one cost a cell, so keeping left or right is not saved.")
         if not ends and navigator.grid.goal is None:
             return 0
     cells = navigator.locate(**ends)
