@@ -19,14 +19,15 @@ _IDLE = -1
 """In place of a count of children, for a state that has no gradient to hand on."""
 
 
-class _Search(NamedTuple):
+class Search(NamedTuple):
     """One map's states in a line, with a margin that saves the checks of bounds."""
 
     kinds: np.ndarray  # Each state's row in the costs, with their first two axes joined.
     ground: np.ndarray  # Empty for 1.
     distance: np.ndarray  # −inf in the margin, which no offer can beat.
     choices: np.ndarray
-    jumps: np.ndarray  # From a state in a pose back to where an action began, (O, A).
+    ahead: np.ndarray  # How far an action moves a state in a pose, (O, A).
+    back: np.ndarray  # The same, by the pose that it ends in.
     area: int
 
 
@@ -41,16 +42,28 @@ def _jumps(motion: Arrays, rows: int, cols: int) -> np.ndarray:
     return jumps
 
 
+@kernel
+def new_search(motion: Arrays, shape: tuple[int, int, int], has_ground: bool) -> Search:
+    """For states (O, H, W), which include the margin. So far all are margin."""
+    (poses, rows, cols), ahead = shape, _jumps(motion, shape[1], shape[2])
+    back, size = np.empty_like(ahead), poses * rows * cols
+    for pose, action in np.ndindex(*ahead.shape):
+        back[motion[0][pose, action], action] = ahead[pose, action]
+    kinds, ground = np.zeros(size, np.uint32), np.ones(size if has_ground else 0)
+    distance, choices = np.full(size, -np.inf), np.full(size, NO_ROUTE, np.int8)
+    return Search(kinds, ground, distance, choices, ahead, back, rows * cols)
+
+
 @inline
-def _offer(
-    search: _Search, costs: np.ndarray, state: int, limit: float, heap: Heap, count: int
+def offer(
+    search: Search, costs: np.ndarray, state: int, limit: float, heap: Heap, count: int
 ) -> int:
     """Offers a state's distance to those that lead to it, and queues any that gain to a limit."""
-    kinds, ground, distance, choices, jumps, area = search
-    pose = np.uint32(state) // np.uint32(area) if len(jumps) > 1 else np.uint32(0)
+    kinds, ground, distance, choices, _, back, area = search
+    pose = np.uint32(state) // np.uint32(area) if len(back) > 1 else np.uint32(0)
     onward, weight = distance[np.uint32(state)], ground[np.uint32(state)] if len(ground) else 1.0
-    for action in range(jumps.shape[1]):
-        source = np.uint32(state - jumps[pose, action])
+    for action in range(back.shape[1]):
+        source = np.uint32(state - back[pose, action])
         through = costs[kinds[source], action] * weight + onward
         if through < distance[source]:
             distance[source], choices[source] = through, action
@@ -60,7 +73,7 @@ def _offer(
 
 
 @inline
-def _settle(search: _Search, costs: np.ndarray, heap: Heap) -> None:
+def _settle(search: Search, costs: np.ndarray, heap: Heap) -> None:
     """Dijkstra's algorithm, from distances that hold the costs of stopping."""
     distance, cheapest, dearer, count = search.distance, np.inf, np.inf, 0
     for value in distance:
@@ -74,14 +87,14 @@ def _settle(search: _Search, costs: np.ndarray, heap: Heap) -> None:
             count = push(heap, count, state, cheapest)
     while count:
         state, count = pop(heap, count)
-        count = _offer(search, costs, state, dearer, heap, count)
+        count = offer(search, costs, state, dearer, heap, count)
     # The others first make their offers unsorted. Only a state that gains enters the heap.
     for state in range(len(distance) if dearer < np.inf else 0):
         if dearer <= distance[state] < np.inf:
-            count = _offer(search, costs, state, np.inf, heap, count)
+            count = offer(search, costs, state, np.inf, heap, count)
     while count:
         state, count = pop(heap, count)
-        count = _offer(search, costs, state, np.inf, heap, count)
+        count = offer(search, costs, state, np.inf, heap, count)
 
 
 @kernel
@@ -90,20 +103,9 @@ def forward(inputs: Arrays, motion: Arrays, results: Arrays, first: int, last: i
     (costs, kinds, ground), (distances, trees) = inputs, results
     (_, poses, rows, cols), stop = distances.shape, costs.shape[2] - 1
     reach = max(motion[1].max(), -motion[1].min())
-    stride, area = cols + 2 * reach, (rows + 2 * reach) * (cols + 2 * reach)
-    ahead, back = _jumps(motion, rows + 2 * reach, stride), np.empty((poses, stop), np.int64)
-    for pose, action in np.ndindex(poses, stop):
-        back[motion[0][pose, action], action] = ahead[pose, action]
-    size, table = poses * area, costs.reshape(-1, stop + 1)
-    search = _Search(
-        np.zeros(size, np.uint32),
-        np.ones(size if ground.size else 0),
-        np.full(size, -np.inf),
-        np.empty(size, np.int8),
-        back,
-        area,
-    )
-    heap = new_heap(size)
+    stride, table = cols + 2 * reach, costs.reshape(-1, stop + 1)
+    search = new_search(motion, (poses, rows + 2 * reach, stride), ground.size > 0)
+    area, heap = search.area, new_heap(len(search.distance))
     for index in range(first, last):
         for pose, row in np.ndindex(poses, rows):
             line = pose * area + (row + reach) * stride + reach

@@ -1,6 +1,7 @@
 """What every planner is."""
 
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -168,3 +169,19 @@ class Planner(nn.Module):
             return outputs
         each = torch.arange(outputs.shape[0], device=outputs.device)
         return outputs.unflatten(1, (self.poses, -1))[each, poses]
+
+    def replan(self, maps: np.ndarray, states: np.ndarray, memory: "Memory") -> np.ndarray | None:
+        """``forward`` at one state (B, 3) of each map, if it has a short way as maps change."""
+        return None
+
+
+class Memory(Protocol):
+    """What is kept from one step to the next, until its ``sources`` or the maps' form change."""
+
+    def tables(
+        self, sources: list[nn.Module], plan: Callable[[np.ndarray], np.ndarray], maps: np.ndarray
+    ) -> list[np.ndarray]:
+        """What ``plan`` makes of each map, a row to a state."""
+
+    def notes(self, sources: list[nn.Module], maps: np.ndarray) -> list[Any]:
+        """A list to keep anything else in."""

@@ -58,7 +58,7 @@ class ContextNet(nn.Module):
         turnable: bool = False,
     ) -> None:
         super().__init__()
-        self._motion, self._dilations = motion, dilations
+        self.motion, self._dilations = motion, dilations
         self._turned = per_pose_and_action(motion, motion.actions).tolist()
         inputs = [planes + 2, *[width] * (len(dilations) - 1)]
         self.layers = nn.ModuleList(
@@ -155,7 +155,7 @@ class Context(ContextNet):
 
     def factors(self, maps: Tensor, turns: int = 0) -> Tensor:
         """What multiplies the toll of each move out of each cell, (B, H, W, O, A)."""
-        return factors_of_leaving(self.log_factors(maps, turns), self._motion)
+        return factors_of_leaving(self.log_factors(maps, turns), self.motion)
 
     def assumed_goals(self, maps: Tensor) -> Tensor | None:
         """Any cells (B, H, W) where a route may stop, though they show no goal."""

@@ -1,6 +1,7 @@
 """A planner that runs value iteration to its fixed point, and so sees across any map."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,12 @@ from torch.nn.functional import pad
 from agents.layers.advantages import advantages
 from agents.layers.cells import Cells
 from agents.layers.distance import distances
+from agents.layers.mended_distances import SHUT
 from agents.layers.operators import is_traced
-from agents.planners.base import Batch, ImitationConfig, Planner
+from agents.planners.base import Batch, ImitationConfig, Memory, Planner
 from agents.planners.context import CONTEXTS, Context, factors_of_leaving
 from agents.planners.encoders import Encoder, LocalNet, PatchEncoder
+from agents.planners.replanning import Replanning
 from agents.planners.symmetry import Shared, per_pose_and_action
 from gridnav_env import checks
 from gridnav_env.dynamics.motion import Motion
@@ -22,10 +25,10 @@ from gridnav_env.grid import GOAL
 
 _NEGLIGIBLE, _IMPASSABLE = -14.0, 20.0
 """Log costs: too small to change a route, and more than any detour within the limits on maps."""
-SHUT = 1e4
-"""A barrier of this many tolls is a wall."""
 _PESSIMISM = 0.02
 """A move stays open if the teacher makes it at more than this share of a kind's cells."""
+_LEAST_TO_MEND, _MOST_TO_MEND = 56**2, 2**20
+"""In cells. A smaller map is little more than a change reaches. A batch keeps 800 bytes a cell."""
 
 
 class CostParts(NamedTuple):
@@ -163,15 +166,33 @@ class Converged(Planner):
 
     def _read_out(self, costs: Tensor, kinds: Tensor, states: Tensor) -> Tensor:
         excess = advantages(costs, kinds, distances(costs, kinds, self._moves), states, self._moves)
-        return self.as_plans(excess)
+        return self._as_plans(excess)
 
-    def as_plans(self, excess: Tensor) -> Tensor:
+    def _as_plans(self, excess: Tensor) -> Tensor:
         """From what each action costs beyond the best, and then D, in place. Shape (N, A + 1)."""
         return excess.log1p_().neg_().to(self.log_sharpness.dtype)
 
     def forward(self, maps: Tensor, states: Tensor) -> Tensor:
         tolls, barriers, kinds = self.costs(maps)
         return self._read_out(tolls.double() + barriers, kinds, states)
+
+    @torch.inference_mode()
+    def replan(self, maps: np.ndarray, states: np.ndarray, memory: Memory) -> np.ndarray | None:
+        """Under fog, on large maps, it mends the last plan whose agent stood nearest to each."""
+        context, size = self.context_net, maps.shape[2:]
+        is_plain = isinstance(self.encoder, PatchEncoder) and self.log_sharpness.is_cpu
+        gains = _LEAST_TO_MEND <= math.prod(size) <= _MOST_TO_MEND / len(maps)
+        if context is None or context.is_taste or not (is_plain and gains):
+            return None
+        kept, excess = memory.notes([self], maps), []
+        spare, begin = kept.copy(), partial(Replanning, context, self.costs_given, size)
+        kept.clear()
+        for planes, state in zip(maps, states, strict=True):
+            away = [np.abs(one.state - state)[1:].max() for one in spare]
+            own = spare.pop(np.argmin(away)) if spare else begin()
+            excess.append(own.advantages(planes, state))
+            kept.append(own)
+        return self._as_plans(torch.cat(excess)).numpy()
 
     def forward_with_loss(self, batch: Batch, progress: float) -> tuple[Tensor, Tensor]:
         """Adds a regression of D on the teacher's lengths, and a pessimism prior.

@@ -1,7 +1,6 @@
 """A VIN among movers: its last steps are steps back through a learned forecast."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
+from agents.layers.boxes import Box
 from agents.layers.cells import Cells
 from agents.layers.operators import is_traced
-from agents.planners.base import HORIZON, Batch
-from agents.planners.encoders import Encoder, uniform, walled_in
+from agents.planners.base import HORIZON, Batch, Memory
+from agents.planners.encoders import Encoder, PatchEncoder, uniform, walled_in
 from agents.planners.symmetry import PER_HEADING, TAPS, Shared, fixed, oriented, per_pose_and_action
 from agents.planners.vin import VIN, has_border
 from gridnav_env.dynamics.motion import Motion
@@ -22,7 +22,7 @@ _HIDDEN = 16
 _FAINT = 1e-6
 """Added to each forecast. It keeps logs finite, and numbers from becoming denormal and slow."""
 _PACE = 3.0
-_SIGHT = 2 * HORIZON
+SIGHT = 2 * HORIZON
 """A mover and the agent that are further apart cannot meet within the horizon."""
 _FORECAST_MAPS = 4
 """Of a batch, those that the forecast learns from. Each has thousands of examples."""
@@ -130,19 +130,13 @@ class ForecastingVIN(VIN):
         return q.amax(dim=1).view(count, self.poses, rows, cols)
 
     @torch.no_grad()
-    def plan_nearby(
-        self, maps: np.ndarray, states: np.ndarray, remembered: Callable[..., list[np.ndarray]]
-    ) -> np.ndarray:
-        """``forward`` at one state (B, 3) of each map, from only the movers that could meet it.
-
-        ``remembered(plan, maps)`` gives what ``plan`` makes of each map, and keeps it. The K steps
-        are then taken once an episode.
-        """
+    def replan(self, maps: np.ndarray, states: np.ndarray, memory: Memory) -> np.ndarray | None:
+        """It takes the K steps once an episode, and heeds only the movers that could meet it."""
+        if not isinstance(self.encoder, PatchEncoder):
+            return None
         framed = has_border(planes := self.on_device(maps))
         if framed.any() != framed.all():
-            parts = [
-                self.plan_nearby(maps[[at]], states[[at]], remembered) for at in range(len(maps))
-            ]
+            parts: Any = [self.replan(maps[[at]], states[[at]], memory) for at in range(len(maps))]
             return np.concatenate(parts)
         if not framed.any():
             maps, states = walled_in(planes).numpy(force=True), states + np.array([0, 1, 1])
@@ -151,15 +145,15 @@ class ForecastingVIN(VIN):
             value = self._still_values(self._reward(self.reward_net, self.on_device(still)))
             return value.float().numpy(force=True)[..., None]
 
-        values, size = remembered(still_values, maps[:, :-MOVER_PLANES]), np.array(maps.shape[2:])
-        side = np.minimum(size, 2 * _SIGHT + 1)
-        corners = (states[:, 1:] - _SIGHT).clip(0, size - side)
-        boxes = [np.s_[..., top : top + side[0], left : left + side[1]] for top, left in corners]
-        near = self.on_device(np.array([one[box] for one, box in zip(maps, boxes, strict=True)]))
-        value = np.array(
-            [one.reshape(-1, *size)[box] for one, box in zip(values, boxes, strict=True)]
+        values, size = memory.tables([self], still_values, maps[:, :-MOVER_PLANES]), maps.shape[2:]
+        boxes = [Box.near(row, col, SIGHT, size) for _, row, col in states.tolist()]
+        near = self.on_device(
+            np.array([one[box.cells] for one, box in zip(maps, boxes, strict=True)])
         )
-        at = np.arange(len(maps)), states[:, 0], *(states[:, 1:] - corners).T
+        value = np.array(
+            [one.reshape(-1, *size)[box.cells] for one, box in zip(values, boxes, strict=True)]
+        )
+        at = np.arange(len(maps)), *(states - [(0, box.top, box.left) for box in boxes]).T
         reward = self._reward(self.reward_net, near[:, :-MOVER_PLANES])
         flat = self.on_device(np.ravel_multi_index(at, value.shape))
         q = self._back_through_time(near, reward, self.floats(value), flat)

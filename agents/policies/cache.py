@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.planners import Converged, Planner
-from agents.planners.replanning import Replanning
+from agents.planners import Planner
 from agents.policies.watch import Snapshot
 
 Plan = Callable[[np.ndarray], np.ndarray]
@@ -60,7 +60,7 @@ class PlanCache:
 
     def __init__(self) -> None:
         self._plans: dict[bytes, np.ndarray] = {}
-        self._replannings: list[Replanning] = []
+        self._notes: list[Any] = []
         self._form: tuple = ()
         self._snapshot: Snapshot | None = None
 
@@ -68,7 +68,7 @@ class PlanCache:
         return PlanCache, ()
 
     def read(
-        self, plan: Plan, sources: list[nn.Module], maps: np.ndarray, states: np.ndarray
+        self, sources: list[nn.Module], plan: Plan, maps: np.ndarray, states: np.ndarray
     ) -> np.ndarray:
         """Of ``tables``, the rows for one state (B,) of each map."""
         tables = self.tables(sources, plan, maps)
@@ -86,19 +86,13 @@ class PlanCache:
             plans.update(zip(new, tables, strict=True))
         return [plans[key] for key in keys]
 
-    def mended(self, planner: Converged, maps: np.ndarray, states: np.ndarray) -> np.ndarray:
-        """``read`` at states (B, 3), by mending the last plan whose agent stood nearest to each."""
-        self._forget_if_stale([planner], maps)
-        spare, self._replannings, plans = self._replannings, [], []
-        for planes, state in zip(maps, states, strict=True):
-            away = [np.abs(one.state - state)[1:].max() for one in spare]
-            own = spare.pop(np.argmin(away)) if spare else Replanning(planner, planes.shape[1:])
-            plans.append(own.plan(planes, state))
-            self._replannings.append(own)
-        return np.array(plans)
+    def notes(self, sources: list[nn.Module], maps: np.ndarray) -> list[Any]:
+        """A list for whatever else a planner keeps. It is emptied when the plans go stale."""
+        self._forget_if_stale(sources, maps)
+        return self._notes
 
     def _forget_if_stale(self, sources: list[nn.Module], maps: np.ndarray) -> None:
         form = maps.shape[1:], maps.dtype
         if self._snapshot is None or not self._snapshot.holds(sources) or form != self._form:
             self._snapshot, self._form = Snapshot(sources), form
-            self._plans, self._replannings = {}, []
+            self._plans, self._notes = {}, []

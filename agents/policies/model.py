@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from agents.layers.boxes import Box
 from agents.layers.expectation import expected_values
 from agents.planners.base import HORIZON
+from agents.planners.forecasting import SIGHT
 from agents.policies.base import Abilities, GridPolicy, Insight
 from agents.policies.cache import PlanCache, best_actions
 from agents.policies.planes import Planes, count_actions
@@ -162,18 +164,15 @@ class ModelPolicy(GridPolicy):
         sources: list[Any] = [self.model.rules] if wants is None else [self.model.rules, wants]
         plan = partial(self.plan, wants=wants)
         if not self._sense.drifting().any():
-            return self._cache.read(plan, sources, maps, self.planes.flat(states, maps))[:, :-1]
+            return self._cache.read(sources, plan, maps, self.planes.flat(states, maps))[:, :-1]
         stills, scores = self._stills(maps, partial(self._cache.tables, sources, plan)), []
         for still, cells, (pose, row, col) in zip(
             stills, self._sense.cells(maps), states.tolist(), strict=True
         ):
-            # Nothing further off can meet the agent within the horizon.
-            top, left = max(row - 2 * HORIZON, 0), max(col - 2 * HORIZON, 0)
-            near = np.s_[top : row + 2 * HORIZON + 1, left : col + 2 * HORIZON + 1]
+            box = Box.near(row, col, SIGHT, still.kinds.shape)
+            near, row, col = box.cells[1:], row - box.top, col - box.left
             still = still._replace(plan=still.plan[:, *near].copy(), kinds=still.kinds[near].copy())
-            row = row - top
-            col = col - left
-            forecast = self._forecast(cells[top:, left:], still.kinds.shape)
+            forecast = self._forecast(cells[box.top :, box.left :], still.kinds.shape)
             plans = through_time(still, self.model.hazards, forecast, (row, col, row + 1, col + 1))
             scores.append(plans[pose, row, col, :-1])
         return np.array(scores)
@@ -214,11 +213,12 @@ class ModelPolicy(GridPolicy):
         if not self.model.is_static:
             return None
         maps = self._maps(observation)[:1]
-        (still,), shape = self._stills(maps, self.plan), maps.shape[2:]
-        plan = still.plan
         if self._sense.drifting().any():
+            (still,), shape = self._stills(maps, self.plan), maps.shape[2:]
             forecast = self._forecast(self._sense.cells(maps)[0], shape)
             plan = through_time(still, self.model.hazards, forecast, (0, 0, *shape))
+        else:
+            plan = self.plan(maps)[0]
         return Insight.of(None, plan[..., -1], plan[..., :-1] + plan[..., -1:])
 
     def forecast(self, observation: np.ndarray) -> np.ndarray | None:

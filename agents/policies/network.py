@@ -10,9 +10,7 @@ from torch import Tensor, nn
 
 from agents.layers.operators import has_tangent, is_traced
 from agents.planners import make_planner, planner_options
-from agents.planners.encoders import Encoder, PatchEncoder
-from agents.planners.forecasting import ForecastingVIN
-from agents.planners.replanning import is_worth_mending
+from agents.planners.encoders import Encoder
 from agents.policies.cache import PlanCache, plan_at, plan_everywhere
 from agents.policies.critic import critic_inputs, facings, make_critic, traceable_critic_inputs
 from agents.policies.planes import Planes
@@ -74,11 +72,9 @@ class Network(nn.Module):
         if planner.training or not planner.plans_whole_map:  # Dropout must be drawn anew.
             with torch.no_grad():
                 return plan_at(planner, maps, flat).float().numpy(force=True)
-        if isinstance(planner, ForecastingVIN) and isinstance(planner.encoder, PatchEncoder):
-            return planner.plan_nearby(maps, states, partial(self._cache.tables, [planner]))
-        if is_worth_mending(planner, maps):
-            return self._cache.mended(planner, maps, states)
-        return self._cache.read(partial(plan_everywhere, planner), [planner], maps, flat)
+        if (plans := planner.replan(maps, states, self._cache)) is not None:
+            return plans
+        return self._cache.read([planner], partial(plan_everywhere, planner), maps, flat)
 
     def plan(self, observations: Any, cached: bool = True) -> tuple[Tensor, Tensor]:
         """The planner's output (B, A + 1) in the agents' states, and the critic's inputs."""

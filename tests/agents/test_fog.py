@@ -200,7 +200,7 @@ def test_on_a_large_map_a_mended_plan_is_the_plan_made_anew(rules):
     for step in range(32):
         maps, states = policy.planes.take_apart(seen)
         mended = network.cached_plans(maps, states)
-        assert len(network._cache._replannings) == 2
+        assert len(network._cache._notes) == 2
         with torch.no_grad():
             anew = plan_at(network.planner, maps, policy.planes.flat(states, maps)).numpy()
             if step == 10:
