@@ -105,11 +105,9 @@ class Drift(Growing):
             state.setdefault(prefix + name, empty)
         super()._load_from_state_dict(state, prefix, *rest)
         self._noted = self._fitted = len(self.examples)
-        features, sides = self.links.numpy().T  # Kernels check no bounds.
-        onward = (sides > np.arange(len(sides))) & (sides + 1 < len(sides))
-        inner = (features >= 0) & (features < self._features) & onward
-        is_tree = (inner | (features == LEAF)).all() and len(set(sides[inner])) == inner.sum()
-        if not (is_tree and len(self.planes) <= len(sides) == len(self.means)):
+        features, sides = self.links.numpy().T
+        is_forest = trees.is_forest(features, sides, self._features)
+        if not (is_forest and len(self.planes) <= len(sides) == len(self.means)):
             raise ValueError("the model's trees are damaged; train the agent again")
 
 

@@ -20,7 +20,7 @@ from agents.world_model.experience import (
     no_edits,
 )
 from agents.world_model.situations import COPY, KEEP, NEAR, SLOTS, cell_of, passes
-from agents.world_model.trees import LEAF
+from agents.world_model.trees import LEAF, is_forest
 from gridnav_env.jit import inline, kernel
 
 _ROUNDING = 1e-6
@@ -160,18 +160,14 @@ class Rules(Growing):
         slots, channels, _, sides = self.links.numpy().T
         lowest, last_pose = (0, 0, 0, -REACH, -REACH, 0, 0), 2 * self.poses - 1
         highest = last_pose, self.actions - 1, last_pose, REACH, REACH, JUMPS, len(edits) - 1
-        onward = (sides > np.arange(len(sides))) & (sides + 1 < len(sides))
-        inner = (
-            (slots >= 0) & (slots < SLOTS) & (channels >= 0) & (channels < self.channels) & onward
-        )
         sound = (
             ((lowest <= outcomes) & (outcomes <= highest)).all()
             and np.array_equal(outcomes, np.unique(outcomes, axis=0))
             and ((edits >= KEEP) & (edits < COPY + SLOTS)).all()
             and len(self.counts) == len(outcomes)
             and 2 * len(outcomes) <= len(sides) == len(self.means)
-            and (inner | (slots == LEAF)).all()
-            and len(np.unique(sides[inner])) == inner.sum()
+            and is_forest(slots, sides, SLOTS)
+            and ((channels >= 0) & (channels < self.channels) | (slots == LEAF)).all()
         )
         if not sound:
             raise ValueError("the model's trees are damaged; train the agent again")

@@ -121,6 +121,16 @@ def product(first: Node, second: Node, known: tuple[tuple[int, int], ...] = ()) 
     return Node(first.mean * second.mean, first.feature, sides)
 
 
+def is_forest(features: np.ndarray, sides: np.ndarray, count: int) -> bool:
+    """Whether stored nodes (M,) ask one of so many features, and each has later sides of its own.
+
+    Kernels check no bounds.
+    """
+    onward = (sides > np.arange(len(sides))) & (sides + 1 < len(sides))
+    inner = (features >= 0) & (features < count) & onward
+    return (inner | (features == LEAF)).all() and len(np.unique(sides[inner])) == inner.sum()
+
+
 def flatten(trees: list[Node]) -> tuple[np.ndarray, np.ndarray]:
     """Each node's feature and first side (M, 2), and its mean (M,). The roots come first."""
     nodes, links = list(trees), []
