@@ -90,7 +90,6 @@ class Navigator:
         guide = guide_for(self.agent, grid, margins, self._rules)
         if margins.ground is not None:
             _with_costs(guide)
-        self._guide, self._units = guide, units
         self._journeys = Journeys(grid, units, margins, guide, tolerance)
 
     def _pits(self) -> Any:
@@ -131,25 +130,26 @@ class Navigator:
     @property
     def place(self) -> str | None:
         """The picture that an agent from ``learn_costs`` knows this map as, if it knows it."""
-        return self._guide.place
+        return self._journeys.guide.place
 
     @property
     def costs(self) -> np.ndarray:
         """The learned cost of crossing each cell, times all others; inf if blocked. (H, W)."""
-        return _with_costs(self._guide).costs()
+        return _with_costs(self._journeys.guide).costs()
 
     @property
     def has_costs(self) -> bool:
         """Whether the agent plans by costs, which ``costs`` and a clearance need."""
-        return isinstance(self._guide, CostGuide)
+        return isinstance(self._journeys.guide, CostGuide)
 
     def values(self, goal: Any) -> np.ndarray | None:
         """What the agent makes of each cell (H, W) for a goal, in its own units, if it can say."""
-        settings, stop = self._guide.settings, self._units.stop("goal", goal)
+        guide, stop = self._journeys.guide, self._journeys.units.stop("goal", goal)
+        settings = guide.settings
         self._journeys.check("goal", stop)
         if not isinstance(self.agent, Agent) or not settings.is_static:
             return None
-        planes, pose_planes = self._guide.with_goal(stop.cell), settings.motion.pose_planes
+        planes, pose_planes = guide.with_goal(stop.cell), settings.motion.pose_planes
         insight = self.agent.inspect(observation_of(planes, (0, *stop.cell), pose_planes))
         return None if insight is None else insight.value.reshape(-1, *settings.size).max(axis=0)
 
@@ -158,11 +158,12 @@ class Navigator:
 
         A cell has one value, so the places to keep to are saved, but a side to keep to is not.
         """
-        write_cost_map(_with_costs(self._guide).prices(), self.grid, path)
+        write_cost_map(_with_costs(self._journeys.guide).prices(), self.grid, path)
 
     def locate(self, start: Any = None, goal: Any = None) -> tuple[Cell, Cell]:
         """The cells of a start and a goal. Those that a text map marks are the defaults."""
-        first, last = self._units.stop("start", start), self._units.stop("goal", goal)
+        stop = self._journeys.units.stop
+        first, last = stop("start", start), stop("goal", goal)
         self._journeys.check("start", first)
         if not self._journeys.tolerance:
             self._journeys.check("goal", last)
@@ -179,7 +180,7 @@ class Navigator:
         Raises:
             NoRouteError: If no route exists, or the agent missed one.
         """
-        stop = self._units.stop
+        stop = self._journeys.units.stop
         first, stops = stop("start", start), [("via", stop("via", point)) for point in via]
         stops.append(("goal", stop("goal", goal)))
         return self._journeys.route(first, stops)

@@ -56,7 +56,7 @@ def test_every_query_is_a_shortest_path_however_many_came_before(layout, moves):
                     navigator.route(start, goal)
             else:
                 assert navigator.route(start, goal).length == pytest.approx(distance[start])
-    assert layout == "maze" or navigator._guide._field._landmarks.shape[1] > 0
+    assert layout == "maze" or navigator._journeys.guide._field._landmarks.shape[1] > 0
 
 
 def hall():
