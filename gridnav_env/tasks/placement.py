@@ -56,13 +56,14 @@ def place(
 
     pose = below(episode, rules.poses) if rules.poses > 1 else 0
     qualifies, trail = workspace
-    if max_distance < np.inf or len(planes) > TERRAIN:
-        _mark_within_reach(planes, rules, goal, pose, max_distance, qualifies)
-    elif connected and not walls[start] and start != goal:
+    has_dear_ground = rules.pits != (1 << len(planes) - TERRAIN) - 1
+    if max_distance < np.inf or has_dear_ground:
+        _mark_within_reach(planes, rules, goal, pose, max_distance, has_dear_ground, qualifies)
+    elif connected and not rules.pits and not walls[start] and start != goal:
         qualifies[start] = True
     else:
         fill(qualifies, False)
-        _search(walls, rules, goal, start, qualifies, trail)
+        _search(planes, rules, goal, start, qualifies, trail)
     qualifies[goal] = False
     if not qualifies[start]:
         cell = -1 if given else _pick(qualifies.reshape(-1), episode)
@@ -97,14 +98,14 @@ def _mark_within_reach(
     goal: Cell,
     pose: int,
     max_distance: float,
+    has_dear_ground: bool,
     qualifies: np.ndarray,
 ) -> None:
     """Marks the cells that are near enough, and whose cheapest route pays better than a crash."""
     fill(qualifies, True)
     # One call serves both, since numba would compile the search anew for each literal flag.
     near = max_distance < np.inf, False, max_distance + TIE
-    only_pits = rules.pits == (1 << len(planes) - TERRAIN) - 1  # Then any route will do.
-    cheap = len(planes) > TERRAIN, True, np.inf if only_pits else dearest_route(rules) - TIE
+    cheap = has_dear_ground, True, dearest_route(rules) - TIE
     for applies, weigh_terrain, limit in (near, cheap):
         if applies:
             _keep_finite(qualifies, distances(planes, rules, goal, weigh_terrain, limit)[pose])
@@ -127,7 +128,7 @@ def joined(walls: np.ndarray, rules: Record, cell: Cell, direction: int) -> bool
 
 @inline
 def _search(
-    walls: np.ndarray,
+    planes: np.ndarray,
     rules: Record,
     origin: Cell,
     target: Cell,
@@ -138,14 +139,15 @@ def _search(
 
     On open maps this visits a few cells where a flood would visit them all.
     """
-    (row, col), depth = origin, 0
+    (row, col), depth, walls = origin, 0, planes[WALLS]
     seen[origin] = True
     while (row, col) != target:
         heading = _HEADING[np.sign(target[0] - row) + 1, np.sign(target[1] - col) + 1]
         for turn in _TURNS:
             direction = (heading + turn) & 7
             neighbour = row + OFFSETS[direction, 0], col + OFFSETS[direction, 1]
-            if joined(walls, rules, (row, col), direction) and not seen[neighbour]:
+            is_new = joined(walls, rules, (row, col), direction) and not seen[neighbour]
+            if is_new and not is_pit(planes, rules, neighbour[0], neighbour[1]):
                 trail[depth, 0], trail[depth, 1] = row, col
                 (row, col), depth = neighbour, depth + 1
                 seen[row, col] = True
