@@ -28,8 +28,8 @@ Step = tuple[Cell, State, float]
 _PATIENCE = 4
 """A route counts as none if it is this many times as long as both the still one and rows + cols."""
 _EVERYWHERE = -1, -1, -1
-_FIRST_SLACK = 4
-"""The detour that the first horizon leaves room for."""
+_FIRST_SLACK, _SLACK_SHARE = 4, 0.05
+"""The detour that the first horizon leaves room for: so many steps, or this share of the route."""
 _WANDER_HORIZON, _FAINT = 8, 0.005
 """How many steps ahead a wandering mover is followed, and down to which chance."""
 _DEAREST = 1e4
@@ -87,7 +87,8 @@ def plan(
     still = distances(planes, rules, divide(argmax(planes[GOAL]), planes.shape[2]), False, np.inf)
     least, forgone = _furthest(still, start), rules.goal_reward - rules.hazard_reward
     price = min(_DEAREST, forgone / rules.step_cost) if wander else np.inf
-    most, slack = int(min(longest, _PATIENCE * max(least, sum(still.shape[1:])))), _FIRST_SLACK
+    most = int(min(longest, _PATIENCE * max(least, sum(still.shape[1:]))))
+    slack = max(_FIRST_SLACK, int(_SLACK_SHARE * least))
     while True:
         horizon = _WANDER_HORIZON if wander else min(int(least) + slack, most)
         forecast = _forecast(planes[WALLS], movers, wander, horizon)
