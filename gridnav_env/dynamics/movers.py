@@ -32,7 +32,17 @@ def onward(walls: np.ndarray, mover: State, turn: int) -> State:
 @inline
 def turns(wander: float) -> tuple[tuple[int, float], ...]:
     """The turns that a mover may make before its step, each with its chance."""
-    return (0, 1 - wander), (_LEFT, wander / 2), (_RIGHT, wander / 2)
+    return (_LEFT, wander / 2), (_RIGHT, wander / 2), (0, 1 - wander)
+
+
+@inline
+def _draw_turn(wander: float, rng: Record) -> int:
+    lot = uniform(rng)
+    for turn, chance in turns(wander):
+        if lot < chance:
+            return turn
+        lot -= chance
+    return 0
 
 
 @inline
@@ -54,10 +64,8 @@ def advance(
     """Steps movers (M, 3) in place, and says whether any meets the agent on its own step."""
     met = False
     for index in range(len(movers)):
-        lot = uniform(rng) if wander else 1.0
-        turn = _LEFT if lot < wander / 2 else _RIGHT if lot < wander else 0
         mover = mover_at(movers, index)
-        moved = onward(walls, mover, turn)
+        moved = onward(walls, mover, _draw_turn(wander, rng) if wander else 0)
         movers[index, 0], movers[index, 1], movers[index, 2] = moved
         met |= meet(before, after, mover[1:], moved[1:])
     return met
