@@ -1,6 +1,5 @@
 """A route, in cells and in metres."""
 
-import itertools
 import math
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -52,16 +51,16 @@ class Stretch(NamedTuple):
         """The ends of its straight legs. Each of its own ends may come twice."""
         # The exact ends come before the first centre and after the last, for legs to skip those.
         path = np.concatenate([self.steps[:1], self.steps, self.steps[-1:]])
-        points, radius, ends = path.astype(float), self.rates.radius, {}
-        for index, stop in zip((0, len(path) - 1), self.ends, strict=True):
-            exact = units.position(stop)
-            if leg_gap(self.rates.walls, exact, points[index], radius) > radius:
-                points[index], ends[index] = exact, stop
-            else:
-                ends[index] = stop._replace(point=None)
-        kept = corners(self.rates, path, points)
-        cells = zip(kept.tolist(), path[kept].tolist(), strict=True)
-        return [ends.get(index) or Stop((row, col)) for index, (row, col) in cells]
+        points, radius, ends = path.astype(float), self.rates.radius, list(self.ends)
+        for end in (0, -1):
+            if ends[end].point is not None:
+                exact = units.position(ends[end])
+                if leg_gap(self.rates.walls, exact, points[end], radius) > radius:
+                    points[end] = exact
+                else:
+                    ends[end] = ends[end]._replace(point=None)
+        between = path[corners(self.rates, path, points)[1:-1]].tolist()
+        return [ends[0], *[Stop((row, col)) for row, col in between], ends[1]]
 
 
 class Route:
@@ -105,8 +104,10 @@ class Route:
 
     @cached_property
     def _turns(self) -> list[Stop]:
-        turns = (turn for stretch in self._stretches for turn in stretch.turns(self._units))
-        return [list(same)[-1] for _, same in itertools.groupby(turns, self._place)]
+        """Of those at one place, the last."""
+        turns = [turn for stretch in self._stretches for turn in stretch.turns(self._units)]
+        places = [*map(self._place, turns), None]
+        return [turn for at, turn in enumerate(turns) if places[at] != places[at + 1]]
 
     @cached_property
     def corners(self) -> list[Cell]:
