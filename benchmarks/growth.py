@@ -15,6 +15,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
+from scipy import ndimage
 from stable_baselines3 import PPO
 
 import agents
@@ -60,8 +61,8 @@ def distances(size: int) -> Workload:
     return lambda: distance_map(costs, goal).sum().backward(), 8
 
 
-def values(size: int) -> Workload:
-    layer, reward = ValueIteration(), torch.randn(8, 1, size, size)
+def values(size: int, steps: tuple[int, ...] = ()) -> Workload:
+    layer, reward = ValueIteration(), torch.randn(8, *steps, 1, size, size)
     return lambda: layer(reward).sum().backward(), 8
 
 
@@ -134,6 +135,21 @@ def navigating(use: Callable[..., Any], size: int, layout: str, **options: Any) 
     return partial(use, navigator, start, goal), 1
 
 
+def route_with(option: str, size: int) -> Workload:
+    """From the map to the waypoints. Each option grows with the map."""
+    (walls, start, goal), rng = task_of(size, "rooms"), np.random.default_rng(0)
+    keepout = ndimage.binary_erosion(~walls, np.ones((3, 3)))  # Posts that shut no door.
+    keepout[::2] = keepout[:, ::2] = keepout[start] = keepout[goal] = False
+    given: dict[str, Any] = {
+        "tolerance": size / 4,
+        "via": rng.choice(np.argwhere(~walls), 5).tolist(),
+        "costs": rng.uniform(1, 3, walls.shape),
+        "keepout": keepout,
+    }
+    goal = (0, size // 2) if option == "tolerance" else goal  # That is in the outer wall.
+    return lambda: plan_route(walls, start, goal, **{option: given[option]}).waypoints, 1
+
+
 def pictures(size: int) -> Workload:
     """A photo has four pixels to a cell of the other rows."""
     rng, side = np.random.default_rng(0), 4 * size
@@ -164,6 +180,7 @@ def acting(agent: Any, size: int, **settings: Any) -> Workload:
 ROWS: dict[str, Callable[[int], Workload]] = {
     "`distance_map` forward and backward, a map": distances,
     "`ValueIteration` forward and backward, a map": values,
+    "the same, with a reward map for each of 8 steps": partial(values, steps=(8,)),
     "a policy on float planes, forward and backward": float_planes,
     "`export_onnx`": export,
     "a step, driving": partial(steps, moves="drive"),
@@ -182,6 +199,10 @@ ROWS: dict[str, Callable[[int], Workload]] = {
     "a route with its waypoints, in a maze": partial(
         navigating, lambda one, *ends: one.route(*ends).waypoints, layout="maze"
     ),
+    **{
+        f"`plan_route` with `{option}`, in rooms": partial(route_with, option)
+        for option in ("tolerance", "via", "costs", "keepout")
+    },
     "`learn_costs`, 20 routes on a photo": pictures,
     "`pretrain` under fog, 16 steps": partial(imitating, "converged", **FOG),
     "`predict` under fog, a step": partial(acting, "converged-fog", **FOG),
