@@ -42,9 +42,9 @@ class Box(NamedTuple):
 
     def around(self, marks: np.ndarray) -> "Box | None":
         """The part of it that holds all marks, of planes (1, C, h, w) that fill it."""
-        marks = marks.any(axis=(0, 1))
-        rows = self.top + np.flatnonzero(marks.any(axis=1))
-        cols = self.left + np.flatnonzero(marks.any(axis=0))
+        marked = marks[0].any(axis=0)
+        rows = self.top + np.flatnonzero(marked.any(axis=1))
+        cols = self.left + np.flatnonzero(marked.any(axis=0))
         if not len(rows):
             return None
         return Box(int(rows[0]), int(cols[0]), int(rows[-1]) + 1, int(cols[-1]) + 1)

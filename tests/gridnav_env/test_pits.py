@@ -111,6 +111,15 @@ def test_generated_pits_are_few_and_never_part_the_floor(layout):
         assert label(~walls & ~pits)[1] <= label(~walls)[1]
 
 
+@pytest.mark.parametrize("moves", [4, 8, "drive"])
+def test_no_task_leads_across_a_line_of_pits(moves):
+    zones = np.zeros((1, 5, 9), bool)
+    zones[0, :, 4] = True
+    seen = observations(100, map=np.zeros((5, 9)), zones=zones, terrain=("pit",), moves=moves)
+    sides = {(cell_of(one[1])[1] < 4, cell_of(one[2])[1] < 4) for one in seen}
+    assert sides == {(True, True), (False, False)}
+
+
 def test_no_task_begins_or_ends_in_a_pit():
     rules = {"map": np.zeros((4, 12)), "zones": CLIFF["zones"], "terrain": ("pit",)}
     for seen in observations(300, **rules):
