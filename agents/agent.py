@@ -13,6 +13,8 @@ from agents.world_model.beliefs import Belief
 from gridnav_env.maps import GridMap, as_map
 from gridnav_env.settings import Settings
 
+_ANOTHER = "an agent that learned so: train one, or see the shipped agents in docs/agents.md"
+
 
 class Agent:
     """What ``load_agent`` returns.
@@ -79,7 +81,7 @@ class Agent:
     def require_world(self, user: str, is_told: bool = False) -> None:
         """Refuses a use on GridNav itself that would mislead, unless a world ``is_told``."""
         self.origin.require_plain(
-            user, "play it through such an env, with evaluate(agent, env=env) or --env ID"
+            user, "play it through such an env, with evaluate(agent, env=env), or --env ID if it is registered"
         )
         if self.has_no_world and not is_told:
             raise no_world(user)
@@ -139,7 +141,7 @@ class Agent:
         if settings.moves != own.moves:
             raise ValueError(
                 f"the agent learned with moves={own.moves} and cannot act with "
-                f"moves={settings.moves}; use moves={own.moves}, or train another agent"
+                f"moves={settings.moves}; use moves={own.moves}, or {_ANOTHER}"
             )
         if len(settings.terrain) != len(own.terrain):
             raise ValueError(
@@ -149,13 +151,14 @@ class Agent:
         if settings.has_fog != own.has_fog:
             raise ValueError(
                 f"the agent learned with view_radius={own.view_radius} and cannot act with "
-                f"view_radius={settings.view_radius}; keep it, or train another agent"
+                f"view_radius={settings.view_radius}; use view_radius={own.view_radius}, or "
+                f"{_ANOTHER}"
             )
         if bool(settings.movers) != bool(own.movers):
             raise ValueError(
                 f"the agent learned with movers={own.movers} and cannot act with "
-                f"movers={settings.movers}, since only movers bring their planes and a wait; keep "
-                "it, or train another agent"
+                f"movers={settings.movers}, since only movers bring their planes and a wait; use "
+                f"movers={own.movers}, or {_ANOTHER}"
             )
         if (settings.pits != own.pits).any():
             raise ValueError(

@@ -24,7 +24,7 @@ class Curriculum(BaseCallback):
 
     def _on_step(self) -> bool:
         share = self.num_timesteps / (_CURRICULUM_SHARE * self._steps)
-        growing, final = 2 + int(share * (self._longest - 2)), self._settings.max_distance
+        growing, final = int(2 * (self._longest / 2) ** min(share, 1)), self._settings.max_distance
         distance = final if share >= 1 else min(growing, final or growing)
         if distance != self._distance:
             self._distance = distance

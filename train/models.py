@@ -11,13 +11,14 @@ from agents.imitation.pretraining import fit_sight
 from agents.imitation.teachers import longest_route
 from agents.other_envs import make_env
 from agents.planners import PLANNERS, planner_options
+from agents.policies.pacing import set_slow_pace
 from gridnav_env.settings import Settings
 from train.config import RunConfig
 from train.recipes import REACTIVE_DQN, RECIPES, Recipe, Situation
 
 _RANDOM_START = {"convex": True, "channels": 34, "reward_channels": 4, "hidden": 32}
 """With no hint about moves, spare channels make it likely that every shift is found."""
-_NEAR, _TUNED_ROUTE = 16, 32
+_TUNED_ROUTE = 32
 _STEPS_IN_ANOTHER_ENV, _MODEL_STEPS_AMONG_MOVERS = 20_000, 30_000
 _COST_OF_MOVERS = 10
 """Among movers each step needs a plan of its own, and so takes about this many times as long."""
@@ -50,6 +51,16 @@ def epochs(config: RunConfig) -> int | None:
     return config.epochs or (200 if config.options.get("init") == "random" else None)
 
 
+def _learns_only_rewards(config: RunConfig) -> bool:
+    """Whether a VIN learns from nothing, but knows where moves lead. See ``VIN.paces``."""
+    options = planner_options(config.planner) | config.options if config.planner else {}
+    return config.from_scratch and options.get("init") == "aligned"
+
+
+def _has_all_to_learn(config: RunConfig) -> bool:
+    return config.from_scratch and not _learns_only_rewards(config)
+
+
 def env_steps(config: RunConfig) -> int:
     """The run's env steps. Without slip or terrain, a teacher or a model leaves little to learn."""
     recipe, settings = recipe_for(config), config.settings
@@ -60,6 +71,8 @@ def env_steps(config: RunConfig) -> int:
     if recipe.tabular:  # Each state must be visited.
         by_area = settings.motion.poses * settings.cells / 256
         return int(recipe.steps * max(by_area, _stretch(settings)))
+    if _learns_only_rewards(config) and settings.teacher_is_right:
+        return int(recipe.steps // 5 * _stretch(settings))
     if config.from_scratch and recipe.imitates:
         return int((recipe.scratch_steps or recipe.steps) * _stretch(settings))
     if settings.movers and not recipe.imitates:
@@ -84,11 +97,11 @@ def discount(horizon: float, settings: Settings) -> float:
 def training_settings(config: RunConfig) -> Settings:
     """The env that a run takes its steps in.
 
-    A policy that knows nothing would never get from a fixed start to a goal that is far away, so it
-    then starts anywhere on the map. This is known as exploring starts.
+    A policy that knows nothing would never get from a fixed start to the goal by chance, so it
+    starts anywhere on the map. This is known as exploring starts.
     """
     settings = config.settings
-    anywhere = config.from_scratch and settings.has_one_map and longest_route(settings) > _NEAR
+    anywhere = config.from_scratch and settings.has_one_map
     return settings.replace(start=None) if anywhere else settings
 
 
@@ -97,7 +110,7 @@ def _peak_rate(config: RunConfig, recipe: Recipe, usual: float) -> float:
         return config.learning_rate
     if recipe.tabular and config.settings.slip:
         return 0.2  # Chance must be averaged out.
-    if config.from_scratch and recipe.plans:
+    if _has_all_to_learn(config) and recipe.plans:
         # In a recurrence of K steps, an error in a weight acts K times over.
         unrolled = "iterations" in planner_options(str(config.planner))
         return (recipe.scratch_rate or usual) / (_stretch(config.settings) if unrolled else 1)
@@ -115,7 +128,9 @@ def build_model(config: RunConfig) -> BaseAlgorithm:
     """The run's SB3 model on its envs, untrained."""
     recipe, settings = recipe_for(config), training_settings(config)
     envs = settings.batch_size(recipe.envs)
-    arguments = recipe.arguments(Situation(settings, envs, config.from_scratch, config.baseline))
+    arguments = recipe.arguments(
+        Situation(settings, envs, _has_all_to_learn(config), config.baseline)
+    )
     usual = None if recipe.horizon is None else discount(recipe.horizon, settings)
     if (gamma := usual if config.gamma is None else config.gamma) is not None:
         arguments["gamma"], settings = gamma, settings.replace(shaping_gamma=gamma)
@@ -134,4 +149,6 @@ def build_model(config: RunConfig) -> BaseAlgorithm:
     )
     if recipe.plans and config.from_scratch:  # Otherwise imitation or the warm start does this.
         fit_sight(model, settings)
+    if _learns_only_rewards(config) and not settings.slip:
+        set_slow_pace(model.policy.optimizer, 0.0)  # A cell's neighbours could only mislead it.
     return model

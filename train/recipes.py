@@ -105,6 +105,10 @@ def _four_steps(_: Situation) -> Arguments:
     return {"n_steps": 4}
 
 
+def _sarsa(at: Situation) -> Arguments:
+    return _four_steps(at) | ({} if at.from_scratch else _survivable(at))
+
+
 def _dqn(at: Situation) -> Arguments:
     room = _REPLAY_BYTES // (2 * int(np.prod(at.settings.shape)))
     return {
@@ -121,7 +125,7 @@ def _reactive_dqn(at: Situation) -> Arguments:
     return _dqn(at) | {"n_steps": 3, "train_freq": 1, "batch_size": 2 * at.envs}
 
 
-def _table(at: Situation) -> Arguments:
+def _survivable(at: Situation) -> Arguments:
     """A walk must be likely to survive its random moves, or SARSA learns to end it at once."""
     epsilon = min(0.1, 1 / longest_route(at.settings))
     return {"exploration_initial_eps": 2 * epsilon, "exploration_final_eps": epsilon}
@@ -147,10 +151,10 @@ RECIPES = {
     "dqn": Recipe(
         DQN, VINQPolicy, _dqn, 0.003, 200_000, envs=32, horizon=33, replays=True, **_GREEDY
     ),
-    "sarsa": Recipe(SARSA, VINQPolicy, _four_steps, 0.003, 400_000, horizon=33, **_GREEDY),
+    "sarsa": Recipe(SARSA, VINQPolicy, _sarsa, 0.003, 400_000, horizon=33, **_GREEDY),
     "recurrent": Recipe(RecurrentPPO, RecurrentPolicy, _recurrent_ppo, 0.001, 300_000, plans=False),
-    "tabular-q": Recipe(TabularQLearning, TablePolicy, _table, 1.0, 500_000, **_TABLE),
-    "tabular-sarsa": Recipe(TabularSARSA, TablePolicy, _table, 0.1, 500_000, **_TABLE),
+    "tabular-q": Recipe(TabularQLearning, TablePolicy, _survivable, 1.0, 500_000, **_TABLE),
+    "tabular-sarsa": Recipe(TabularSARSA, TablePolicy, _survivable, 0.1, 500_000, **_TABLE),
     "model": Recipe(
         ModelBased,
         ModelPolicy,

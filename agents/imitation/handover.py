@@ -10,6 +10,7 @@ from torch import Tensor
 from agents.imitation.teachers import ExpertTeacher
 from agents.planners import Planner
 from agents.planners.base import ImitationConfig
+from agents.policies.pacing import set_slow_pace
 from agents.policies.planning import PlanningPolicy
 from gridnav_env.playing import play
 from gridnav_env.settings import Settings
@@ -51,6 +52,7 @@ def hand_over(model: Any, settings: Settings, seed: int, sharpness_is_fit: bool 
     policy.eval()
     planner = policy.network.planner
     planner.anchor()
+    set_slow_pace(policy.optimizer, None)
     trust = _RIGHT_TEACHER if right else _WRONG_TEACHER
     sample = _SAMPLE if settings.is_static else _SAMPLE._replace(maps=8)
     batch = ExpertTeacher(settings, sample, seed)(step=0, progress=1.0)

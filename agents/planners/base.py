@@ -13,6 +13,9 @@ from gridnav_env.grid import GOAL
 HORIZON = 8
 """T: how many steps ahead movers are forecast."""
 
+Paces = dict[nn.Parameter, Tensor | float]
+"""For some parameters, the share of an optimiser's step that each entry takes."""
+
 
 class ImitationConfig(NamedTuple):
     """How a planner is best imitated. ``pretrain`` takes its defaults from here.
@@ -117,6 +120,10 @@ class Planner(nn.Module):
     def parameters_to_fine_tune(self) -> list[nn.Parameter]:
         """Those that reinforcement learning may change."""
         return list(self.parameters())
+
+    def paces(self, slow: float) -> Paces:
+        """How it learns from rewards alone. ``slow`` is for weights that it seldom needs."""
+        return {}
 
     def options_to_see(self, steps: int) -> dict[str, int]:
         """The options that must change for it to see along routes of so many steps."""

@@ -9,12 +9,14 @@ from torch.nn.functional import linear, pad
 
 from agents.layers.cells import Cells
 from agents.layers.operators import is_traced
+from agents.planners.base import Paces
 from agents.planners.patches import MAX_PLANES, distinct_patches
-from agents.planners.symmetry import TAPS, Shared, fixed, oriented
+from agents.planners.symmetry import CENTRE, TAPS, Shared, fixed, oriented
 from gridnav_env import checks
 from gridnav_env.grid import AGENT, GOAL, WALLS
 
 MAX_WIDTH = 4096
+_FAINT = 1e-4
 
 
 def width(name: str, value: Any, least: int = 1) -> int:
@@ -107,6 +109,7 @@ class LocalNet(nn.Module):
     """
 
     gain: Tensor
+    own_pace: Tensor | None
 
     def __init__(
         self,
@@ -128,6 +131,35 @@ class LocalNet(nn.Module):
         if encoder.goal is not None:
             gain[encoder.goal] = goal_gain
         self.register_buffer("gain", gain.flatten(), persistent=False)
+        self.register_buffer("own_pace", None, persistent=False)
+
+    def focus(self, strengths: list[float]) -> None:
+        """Makes a net on patches begin from the cell itself, with hidden units for each plane.
+
+        It can then learn what one plane pays without moving another's reward. The goal begins by
+        paying nothing.
+
+        Args:
+            strengths: How strongly each plane is seen, and so how fast its reward is learned.
+        """
+        units, planes = len(self.first.index), len(strengths)
+        plane = torch.arange(units) // 8 % planes  # A set of eight units shares its weights.
+        own = torch.zeros(units, planes, 9)
+        own[torch.arange(units), plane, CENTRE] = torch.tensor(strengths)[plane]
+        own, first = own.flatten(1) / self.gain, self.first().detach()
+        # Faint rather than 0, or the units of a set could never come to differ.
+        self.first.assign(torch.where(own > 0, own * first.abs(), _FAINT * first / self.gain))
+        self.bias.free.data *= _FAINT
+        self.last.assign(self.last().detach() * (plane != GOAL))
+        self.own_pace = self.first.to_free(own)
+
+    def paces(self, slow: float) -> Paces:
+        """After ``focus``, the biases and what a unit sees beside its own plane are slow."""
+        if self.own_pace is None:
+            return {}
+        others = self.first.to_free((slow / self.gain).expand_as(self.first.index))
+        first = torch.where(self.own_pace > 0, self.own_pace, others)
+        return {self.first.free: first, self.bias.free: slow}
 
     def forward(self, rows: Tensor) -> Tensor:
         """(U, F) to (U, outputs)."""

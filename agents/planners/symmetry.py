@@ -30,6 +30,7 @@ def fixed(size: int) -> np.ndarray:
 
 TAPS = _permutations(np.indices((3, 3)).reshape(2, 9).T[..., None] - 1)
 """The nine cells of a 3×3 kernel."""
+CENTRE = 4
 PER_HEADING = _permutations(HEADINGS[..., None])
 """The movers' planes."""
 
@@ -85,6 +86,14 @@ class Shared(nn.Module):
         shaped = torch.from_numpy(index.reshape(initial.shape))
         self.register_buffer("index", shaped, persistent=False)
         self.pace = pace
+
+    def to_free(self, value: Tensor) -> Tensor:
+        """Of a tensor with the weight's shape and symmetry, the entries that ``free`` holds."""
+        return value.new_empty(self.free.shape).index_put_((self.index,), value)
+
+    def assign(self, value: Tensor) -> None:
+        """Sets the weight to such a tensor."""
+        self.free.data = self.to_free(value) / self.pace
 
     def forward(self) -> Tensor:
         # Unlike take and indexing, index_select sums its gradient in a fixed order.

@@ -12,20 +12,54 @@ from torch.nn.functional import linear
 from agents.layers.cells import Cells
 from agents.layers.operators import is_traced
 from agents.layers.value_iteration import MAX_ITERATIONS, q_values
-from agents.planners.base import Batch, ImitationConfig, Planner
+from agents.planners.base import Batch, ImitationConfig, Paces, Planner
 from agents.planners.encoders import Encoder, LocalNet, PatchEncoder, uniform, walled_in, width
-from agents.planners.symmetry import TAPS, Shared, fixed, per_action, per_pose, per_pose_and_action
+from agents.planners.symmetry import (
+    CENTRE,
+    TAPS,
+    Shared,
+    fixed,
+    per_action,
+    per_pose,
+    per_pose_and_action,
+)
 from gridnav_env import checks
 from gridnav_env.dynamics.motion import Motion
 from gridnav_env.grid import WALLS
 
 _DISCOUNT = 0.97
+_PASSING = 0.2
+"""At first, the share of a side cell's reward that a diagonal takes."""
+_WALLS_SEEN, _GOAL_SEEN = 10.0, 0.05
+"""How strongly the reward net sees those two planes at first. A plan collects the goal's reward at
+every step that it rests there, and goes through walls unless they cost some thirty times that."""
 _MAX_HISTORY = 2**29
 """The backward pass keeps eight bytes for each state and step of a map."""
 MOST_AUTOMATIC_ITERATIONS = 512
 _FAINT, _FULL_SIGHT = 0.03, 0.3
 """Free kernels from a random start find the shifts only if they begin faint, and if K grows over
 the first part of imitation. Otherwise they settle on blurs that see a few cells far."""
+
+
+def _align(on_reward: Tensor, on_value: Tensor, motion: Motion, convex: bool) -> None:
+    """Makes channel a the reward and the discounted value of the state that action a leads to.
+
+    A diagonal is discounted by its length, and takes a little of the rewards of the two cells that
+    it passes. Spare channels stay where they are, so that a plan can rest at the goal.
+    """
+    channels = len(on_value) // motion.poses
+    on_reward *= 0.1
+    on_reward[:, 0] = on_value[:] = 0
+    for pose, action in np.ndindex(motion.poses, channels):
+        is_spare, channel = action >= motion.actions, pose * channels + action
+        down, right = (0, 0) if is_spare else motion.offset[pose, action]
+        ahead, tap = pose if is_spare else motion.next_pose[pose, action], CENTRE + 3 * down + right
+        if down and right:
+            on_reward[channel, 0, [tap - 3 * down, tap - right]] = _PASSING
+        on_reward[channel, 0, tap] = 1
+        on_value[channel, ahead, tap] = (
+            7 if convex else _DISCOUNT ** max(1, math.hypot(down, right))
+        )
 
 
 class VIModule(nn.Module):
@@ -45,12 +79,7 @@ class VIModule(nn.Module):
         on_reward = uniform(poses * channels, rewards, 9, fan_in=9 * rewards)
         on_value = uniform(poses * channels, poses, 9, fan_in=9 * poses) * (9 if convex else 1)
         if aligned:
-            pose, action = np.indices(motion.next_pose.shape)
-            channel, tap = pose * channels + action, (motion.offset + 1) @ (3, 1)
-            on_reward *= 0.1
-            on_reward[:, 0] = on_value[:] = 0
-            on_reward[channel, 0, tap] = 1
-            on_value[channel, motion.next_pose, tap] = 7 if convex else _DISCOUNT
+            _align(on_reward, on_value, motion, convex)
         elif not convex:
             on_reward, on_value = _FAINT * on_reward, _FAINT * on_value
         self.on_reward = Shared(on_reward, [axis, fixed(rewards), TAPS], symmetric)
@@ -64,6 +93,14 @@ class VIModule(nn.Module):
         if self.convex:
             on_value = _DISCOUNT * on_value.flatten(1).softmax(dim=1).view_as(on_value)
         return self.on_reward(), on_value
+
+    def paces(self) -> Paces:
+        """After an aligned start, where moves lead stays as it is: the weights that are 0 or 1.
+
+        The others move in proportion to their size, so that they can fade but never change sign.
+        """
+        weights = self.on_reward.free
+        return {self.on_value.free: 0.0, weights: 3 * weights.abs() * (weights != 1)}
 
     def forward(self, reward: Cells, states: Tensor, iterations: int) -> Tensor:
         """Q (N, C) at the states, from a reward map of R channels."""
@@ -139,7 +176,10 @@ class VIN(Planner):
         def level(extra_rewards: int) -> tuple[LocalNet, VIModule]:
             module = VIModule(motion, rewards + extra_rewards, count, aligned, symmetric, convex)
             reward_net = LocalNet(self.encoder, hidden, fixed(rewards), symmetric)
-            reward_net.last.free.data *= 0.1 if aligned else 1
+            if aligned:
+                reward_net.last.free.data *= 0.01
+            if aligned and isinstance(self.encoder, PatchEncoder):
+                reward_net.focus([_WALLS_SEEN, _GOAL_SEEN] + [1.0] * (shape[0] - 2))
             return reward_net, module
 
         self._build(level)
@@ -147,6 +187,7 @@ class VIN(Planner):
         axes = [per_action(motion, actions), per_action(motion, count)]
         self.read_out = Shared(start, axes, symmetric, pace=0.2 if aligned else 1)
         self.log_sharpness.data += 1.5 * aligned
+        self._aligned = aligned
         self._unguided, self._sight = not (aligned or convex), 1.0
         if self._unguided:
             self.imitation = self.imitation._replace(maps=8)
@@ -161,6 +202,22 @@ class VIN(Planner):
 
     def adjustable_options(self) -> dict[str, Any]:
         return {"iterations": self.iterations}
+
+    def paces(self, slow: float) -> Paces:
+        """An aligned start learns chiefly what each kind of cell pays.
+
+        Diagonals crash more often at first. If every weight were free, the quickest cure would be
+        to shun them all, and a move that is never tried is never found to be shorter.
+        """
+        if not self._aligned:
+            return {}
+        paces: Paces = {self.read_out.free: 0.0}
+        for part in self.children():
+            if isinstance(part, VIModule):
+                paces |= part.paces()
+            elif isinstance(part, LocalNet):
+                paces |= part.paces(slow)
+        return paces
 
     def options_to_see(self, steps: int) -> dict[str, int]:
         needed = min(steps, MOST_AUTOMATIC_ITERATIONS, self._most_iterations)

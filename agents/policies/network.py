@@ -123,19 +123,32 @@ class Network(nn.Module):
 
 
 class QNetwork(Network):
-    """Q(s, a) = V(s) + logit(a) − max logit, as in a duelling network (Wang et al., 2016).
+    """Q(s, a) = V(s) + A(s, a), as in a duelling network (Wang et al., 2016), where
 
-    The greedy action is thus the planner's own, and what imitation taught carries over.
+        A(s, a) = (1 + |V(s)|) (exp(logit(a) − max logit) − 1)
+
+    The greedy action is thus the planner's own, and what imitation taught carries over. A levels
+    off because every crash is equally bad. A planner that had to give each its exact size would
+    bend its routes to that end.
     """
+
+    levels_off: Tensor
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.planner.log_sharpness.data += math.log(_Q_SCALE)
+        self.register_buffer("levels_off", torch.tensor(True))
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        state.setdefault(prefix + "levels_off", torch.tensor(False))  # As stored by 0.1 and 0.2.
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def values(self, plans: Tensor, inputs: Tensor) -> Tensor:
-        logits = self.planner.logits(plans)
-        q = super().values(plans, inputs) + logits - logits.amax(dim=1, keepdim=True)
-        return q + _Q_SCALE * plans[:, -1:] if self.planner.value_is_free else q
+        value, logits = super().values(plans, inputs), self.planner.logits(plans)
+        if self.planner.value_is_free:
+            value = value + _Q_SCALE * plans[:, -1:]
+        gaps = logits - logits.amax(dim=1, keepdim=True)
+        return value + torch.where(self.levels_off, (1 + value.detach().abs()) * gaps.expm1(), gaps)
 
     def prepare_critic(self, plans: Tensor) -> list[nn.Parameter]:
         """Its logits are differences of return, so their scale is fitted as well, from 1."""

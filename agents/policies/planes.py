@@ -86,8 +86,8 @@ class Planes(NamedTuple):
         if len(shape) not in (3, 4) or shape[-3] != self.shape[0] or 0 in shape:
             raise ValueError(
                 f"expected observations of shape ({self.shape[0]}, rows, cols), or a batch of "
-                f"them; got {tuple(shape)}; do not flatten them, and keep the terrain of "
-                f"training; {_TRANSPOSE}"
+                f"them; got {tuple(shape)}; do not flatten them; fog, terrain and movers add "
+                f"planes, and need an agent that learned with them; {_TRANSPOSE}"
             )
         if not any_size and shape[-2:] != self.shape[1:]:
             raise ValueError(

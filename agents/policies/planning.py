@@ -20,6 +20,7 @@ from agents.planners.encoders import ExtractorEncoder
 from agents.policies.base import Abilities, GridPolicy, Insight, copy_state, mismatch
 from agents.policies.cache import best_actions, plan_everywhere
 from agents.policies.network import Network, QNetwork
+from agents.policies.pacing import pace_steps
 from agents.policies.planes import Planes, known_motion
 from gridnav_env.dynamics.motion import find_motion
 from gridnav_env.grid import MOVER_PLANES
@@ -103,6 +104,7 @@ class PlanningPolicy(GridPolicy):
         if lr_schedule is not None:
             arguments = {"lr": lr_schedule(1), **self.optimizer_kwargs}
             self.optimizer = self.optimizer_class(self.network.parameter_groups(), **arguments)
+            pace_steps(self.optimizer, self.network.planner)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | {

@@ -25,7 +25,7 @@ def tasks(count):
 
 cnn = nn.Sequential(nn.Conv2d(3, 32, 4, stride=4), nn.Tanh(), nn.Conv2d(32, 1, 1), nn.Flatten(0, 1))
 optimizer = torch.optim.Adam(cnn.parameters())
-for rate in torch.linspace(0.01, 0, 1500).tolist():
+for rate in torch.linspace(0.01, 0, 700).tolist():
     pictures, true_costs = tasks(32)
     costs, shown = cnn(pictures).exp(), route(true_costs)  # It is shown the route, not the costs.
     cheapest = distance_map(costs, GOAL.expand_as(costs))[:, 0, 0]

@@ -18,7 +18,7 @@ maps[:, 0] = [real[grown.tobytes()] for grown in shown.maps[:, 0] != 0]
 routes = Demonstrations(**vars(shown) | {"maps": maps})
 
 model = PPO(VINPolicy, gym.make("GridNav-v0"), policy_kwargs={"planner": "converged"}, seed=0)
-print(pretrain(model, 600, demonstrations=routes).following)
+print(pretrain(model, 250, demonstrations=routes).following)
 
 hall = np.zeros((30, 60), bool)
 hall[:20, 20:23] = hall[10:, 38:41] = True
