@@ -10,7 +10,8 @@ from unittest.mock import patch
 import numpy as np
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+import torch
+from distributed import LocalCluster
 
 from agents.planners import PLANNERS
 from gridnav_env.layouts import LAYOUTS
@@ -18,6 +19,7 @@ from tests.gridnav_env.test_maps import write, write_paper_file
 from train.experiments import NAMED
 from train.experiments.comparison import compare
 from train.experiments.files import load_experiment
+from train.experiments.jobs import run_job
 
 EXPERIMENT = """
 title = "Costs in $ and $\\\\nope"
@@ -36,9 +38,19 @@ diverges = { learning_rate = 1e30, seeds = 1 }
 """
 
 
+def run_here(jobs, _workers):
+    """``run_locally`` without its processes, each of which takes seconds to import torch."""
+    for job in jobs:
+        try:
+            yield job, run_job(job, torch.get_num_threads())
+        except RuntimeError as error:
+            yield job, error
+
+
 def test_a_comparison_survives_a_failure_and_resumes(gridnav, tmp_path):
     write(tmp_path / "mine.toml", EXPERIMENT)
-    code, out, err = gridnav("compare", "mine.toml")
+    with patch("train.experiments.comparison.run_locally", run_here):
+        code, out, err = gridnav("compare", "mine.toml")
     assert code == 1 and "failed: diverges, test.size = 7, 9, seed 0: training diverged" in err
     assert "| diverges | **1 failed** | **1 failed** |" in out and "training diverged" in out
     assert "safetensors" not in out + err
@@ -50,6 +62,8 @@ def test_a_comparison_survives_a_failure_and_resumes(gridnav, tmp_path):
         ("'=cmd|<b>", x, seed) for seed in "01" for x in "79"
     ]
     stamps = {path: path.stat().st_mtime_ns for path in (folder / "rows").iterdir()}
+    # Only the failed run is tried again, and its error now has to come from another process.
+    assert gridnav("compare", "mine.toml")[:2] == (1, out)
     write(tmp_path / "mine.toml", EXPERIMENT.split("diverges")[0])
     code, again, _ = gridnav("compare", "mine.toml")
     assert code == 0 and set(again.splitlines()) < set(out.splitlines()) and "failed" not in again
@@ -108,40 +122,30 @@ def test_a_cluster_loses_a_worker_and_shares_no_files(tmp_path):
     text += "test.tasks = 'a.mat'"
     experiment = load_experiment(str(write(tmp_path / "a.toml", text)))
     tasks.unlink()
-    options = {"n_workers": 0, "host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
-    with LocalCluster(**options) as cluster, Client(cluster) as client:
-        address, workers, killed = cluster.scheduler_address, {}, []
-        command = [
-            sys.executable,
-            "-m",
-            "distributed.cli.dask_worker",
-            address,
-            "--host",
-            "127.0.0.1",
-        ]
-        for name in ("a", "b"):
-            (tmp_path / name).mkdir()
-            flags = ["--no-nanny", "--no-dashboard", "--nthreads", "1", "--name", name]
-            environment = os.environ | {"TMPDIR": str(tmp_path / name)}
-            workers[name] = subprocess.Popen(command + flags, cwd=tmp_path / name, env=environment)
+    local = {"host": "127.0.0.1", "protocol": "tcp", "scheduler_port": 0, "dashboard_address": None}
+    with LocalCluster(n_workers=0, threads_per_worker=1, processes=False, **local) as cluster:
+        address, home, killed = cluster.scheduler_address, tmp_path / "worker", threading.Event()
+        flags = "--host 127.0.0.1 --no-nanny --no-dashboard --nthreads 1"
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", address, *flags.split()]
+        home.mkdir()
+        worker = subprocess.Popen(command, cwd=home, env=os.environ | {"TMPDIR": str(home)})
 
-        def kill_in_mid_run():
-            deadline = time.monotonic() + 120
-            while not killed and time.monotonic() < deadline:
+        def replace_in_mid_run():
+            while worker.poll() is None:
                 time.sleep(0.02)
-                if list((tmp_path / "a").glob("*/run/run.json")):
-                    workers["a"].kill()
-                    killed.append("a")
+                if list(home.glob("*/run/run.json")):
+                    worker.kill()
+                    killed.set()
+            cluster.scale(1)
 
         try:
-            client.wait_for_workers(2, timeout=60)
-            threading.Thread(target=kill_in_mid_run, daemon=True).start()
+            cluster.wait_for_workers(1, timeout=60)
+            threading.Thread(target=replace_in_mid_run, daemon=True).start()
             result = compare(experiment, tmp_path / "out", scheduler=address)
         finally:
-            for worker in workers.values():
-                worker.kill()
-                worker.wait()
-    assert killed and result.failures == []
+            worker.kill()
+            worker.wait()
+    assert killed.is_set() and result.failures == []
     assert [(row["seed"], row["episodes"]) for row in result.rows] == [(0, 1), (1, 1), (2, 1)]
 
 

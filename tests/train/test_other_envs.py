@@ -25,6 +25,15 @@ def here(tmp_path, monkeypatch):
     forget_mine()
 
 
+@pytest.fixture
+def one_episode(monkeypatch):
+    """A run is scored on one episode, since an agent that knows nothing plays each to its limit."""
+    score = runs.Run._score
+    monkeypatch.setattr(
+        runs.Run, "_score", lambda run, agent, split, _: score(run, agent, split, 5)
+    )
+
+
 def forget_mine():
     gym.registry.pop("Mine-v0", None)
     sys.modules.pop("my_world", None)
@@ -58,7 +67,7 @@ def test_a_run_is_stopped_resumed_scored_and_drawn(here, capsys, monkeypatch):
     assert further.env_id == TASK and further.policy.model.rules.counts.sum() > 1000
 
 
-def test_a_module_is_imported_only_when_the_user_names_it(here, capsys):
+def test_a_module_is_imported_only_when_the_user_names_it(here, one_episode, capsys):
     assert gridnav("train --env my_world:Mine-v0 --steps 5 --out run") == 0
     record = json.loads((here / "run/run.json").read_text())
     assert record["config"]["env_id"] == "Mine-v0"
@@ -70,10 +79,8 @@ def test_a_module_is_imported_only_when_the_user_names_it(here, capsys):
         assert gridnav(f"{line} --env my_world:Mine-v0") == 0
 
 
-def test_a_run_that_learned_nothing_says_so(here, capsys, monkeypatch):
+def test_a_run_that_learned_nothing_says_so(here, one_episode, capsys):
     line = "train --env MiniGrid-KeyCorridorS3R1-v0 --steps 3 --out run"
-    real = runs.Run._score
-    monkeypatch.setattr(runs.Run, "_score", lambda run, agent, split, _: real(run, agent, split, 5))
     assert gridnav(line) == 0 and "never been rewarded" in capsys.readouterr().out
     assert "never been rewarded" in (here / "run/scores.json").read_text()
 
