@@ -9,8 +9,10 @@ from inspect import signature
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 
+from agents import plan_route
 from agents.planners import PLANNERS
 from gridnav_env.layouts import LAYOUTS
 from gridnav_env.options import NAMES
@@ -80,12 +82,16 @@ def test_the_environments_page_has_every_argument():
     assert all(f"`{name}`" in (ROOT / "docs/environment.md").read_text("utf-8") for name in NAMES)
 
 
-def test_notebook():
+def test_the_notebook_ends_with_an_agent_that_beats_its_teacher():
     names = {}
     for cell in json.loads((ROOT / "docs/examples/ladder.ipynb").read_text("utf-8"))["cells"]:
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), names)
-    assert names["scores"].expected_return > names["scores"].teacher_return + 0.1
+    scores = names["scores"]
+    assert scores.expected_return > scores.teacher_return + 0.1
+    assert scores.expected_return > (scores.teacher_return + scores.optimal_return) / 2
+    # Diagonals are safer beside walls, but it must not learn a sawtooth for open floor.
+    assert plan_route(np.zeros((9, 40)), (4, 2), (4, 37), names["careful"]).length == 35
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -6,7 +6,7 @@ from agents.algorithms.model_based import LearnedLittleWarning
 from agents.world_model.sense import Played
 from benchmarks.changing_worlds import WORLDS, Coins, State, optimal_return
 from gridnav_env.rendering.palette import AGENT_MARK
-from tests.agents.test_model_based import learned
+from tests.agents.test_model_based import learned, several
 from train.notebook import show_episode
 
 
@@ -21,7 +21,7 @@ from train.notebook import show_episode
 )
 def test_it_plays_as_well_as_can_be(name, rule):
     world = WORLDS[name]
-    model = learned(world(), 6000)
+    model = learned(several(world), 4000)
     scores = evaluate(model, env=world(), episodes=20, seed=10**6)
     assert scores.success == 1
     assert scores.episode_return == pytest.approx(optimal_return(world(), 20, 10**6), rel=0.02)

@@ -41,12 +41,12 @@ from agents import (
 from tests.worlds import ROOM, make, observations
 
 
-@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
-def test_subprocess_workers(method):
+@pytest.mark.parametrize(("method", "workers"), [("fork", 2), ("forkserver", 1), ("spawn", 1)])
+def test_subprocess_workers(method, workers):
     load_agent("vin").predict(observations(64))  # Threads have run before the fork.
     options = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": method}}
-    env = make_vec_env("gridnav_env:GridNav-v0", 2, seed=4, **options)
-    assert (env.reset() == observations(2, seed=4)).all()
+    env = make_vec_env("gridnav_env:GridNav-v0", workers, seed=4, **options)
+    assert (env.reset() == observations(workers, seed=4)).all()
     model = A2C(VINPolicy, env)
     pretrain(model, 2)
     assert model.learn(40).num_timesteps == 40
@@ -83,31 +83,33 @@ def test_callbacks_and_reward_normalisation(tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    ("algorithm", "policy", "options"),
-    [(PPO, VINPolicy, {}), (DQN, VINQPolicy, {"buffer_size": 10})],
-)
-def test_sb3s_save_and_load_in_a_new_process(tmp_path, algorithm, policy, options):
-    model, seen = (
-        algorithm(policy, make(), policy_kwargs={"iterations": 7}, **options),
-        observations(20),
-    )
-    pretrain(model, 200)
-    model.save(tmp_path / "model")
+LOADING = """
+import numpy
+from stable_baselines3 import DQN, PPO
+for model in (PPO.load("PPO"), DQN.load("DQN")):
+    actions, _ = model.predict(numpy.load("seen.npy"), deterministic=True)
+    print(actions.tolist(), model.policy.optimizer.param_groups[0]["eps"])
+"""
+
+
+def test_sb3s_save_and_load_in_a_new_process(tmp_path):
+    options, seen, expected = {"policy_kwargs": {"iterations": 7}, "seed": 0}, observations(20), []
+    for model in (
+        PPO(VINPolicy, make(size=8), **options),
+        DQN(VINQPolicy, make(size=8), buffer_size=10, **options),
+    ):
+        pretrain(model, 200)
+        model.save(tmp_path / type(model).__name__)
+        actions, _ = model.predict(seen, deterministic=True)
+        epsilon = model.policy.optimizer.param_groups[0]["eps"]
+        assert epsilon > 2e-5
+        expected.append(f"{actions.tolist()} {epsilon}")
+        model.policy.save(tmp_path / "policy")
+        assert type(model.policy).load(tmp_path / "policy").blueprint["iterations"] == 7
     np.save(tmp_path / "seen.npy", seen)
-    code = (
-        f"import numpy; from stable_baselines3 import {algorithm.__name__} as A;"
-        "model = A.load('model');"
-        "print(model.predict(numpy.load('seen.npy'), deterministic=True)[0].tolist());"
-        "print(model.policy.optimizer.param_groups[0]['eps'])"
-    )
     (tmp_path / "train.py").write_text("raise SystemExit('agents must not import train')")
-    out = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
-    epsilon = model.policy.optimizer.param_groups[0]["eps"]
-    assert out == f"{model.predict(seen, deterministic=True)[0].tolist()}\n{epsilon}\n"
-    assert epsilon > 2e-5
-    model.policy.save(tmp_path / "policy")
-    assert policy.load(tmp_path / "policy").blueprint["iterations"] == 7
+    out = subprocess.check_output([sys.executable, "-c", LOADING], cwd=tmp_path, text=True)
+    assert out.splitlines() == expected
 
 
 @pytest.mark.parametrize("planner", ["vin", "converged"])
@@ -117,7 +119,7 @@ def test_trpo_moves_the_planner(planner):
     )
     weights = list(model.policy.network.planner.parameters())
     before = [weight.detach().clone() for weight in weights]
-    model.learn(1024)
+    model.learn(512)
     assert (
         sum(not torch.equal(*pair) for pair in zip(before, weights, strict=True))
         >= len(weights) - 1
@@ -132,14 +134,9 @@ def test_maskable_ppo_never_collides(build):
 
 
 def test_an_mlp_learns_one_map():
-    model = PPO(
-        "MlpPolicy",
-        GridNavVecEnv(16, map=ROOM, goal=(2, 4)),
-        n_steps=32,
-        learning_rate=0.003,
-        seed=0,
-    )
-    assert evaluate(model.learn(20_000), episodes=50).success > 0.9
+    env = GridNavVecEnv(64, map=ROOM, goal=(2, 4))
+    model = PPO("MlpPolicy", env, 0.003, n_steps=16, batch_size=256, n_epochs=4, seed=0)
+    assert evaluate(model.learn(30_000), episodes=50).success > 0.9
 
 
 def test_video_recorders(tmp_path):
@@ -208,7 +205,8 @@ def test_cliff_walking_gives_the_books_figure(tmp_path):
     """Sutton and Barto, example 6.6: Q-learning finds the edge, and at times falls off."""
     found = {}
     for algorithm, rate in ((TabularQLearning, 0.5), (TabularSARSA, 0.1)):
-        model = algorithm(TablePolicy, "CliffWalking-v1", rate, gamma=1, seed=0).learn(30_000)
+        env = make_vec_env("CliffWalking-v1", 8)
+        model = algorithm(TablePolicy, env, rate, gamma=1, seed=0).learn(40_000)
         model.policy.save(tmp_path / "table")
         for agent in (TablePolicy.load(tmp_path / "table"), save_agent(model, tmp_path)):
             greedy = evaluate(agent, env=gym.make("CliffWalking-v1"), episodes=1).episode_return

@@ -116,7 +116,10 @@ def test_an_agent_under_fog_acts_on_its_observations_alone():
 @pytest.mark.parametrize(
     ("planner", "hide_goal"), [("vin", False), ("converged", False), ("converged", True)]
 )
-def test_planners_learn_under_fog(planner, hide_goal):
+def test_planners_learn_under_fog(planner, hide_goal, monkeypatch):
+    monkeypatch.setattr(
+        "agents.imitation.foresight._CELLS_A_STEP", 8 * 9 * 9
+    )  # Eight maps a batch.
     model = PPO(
         VINPolicy,
         make(**FOG, hide_goal=hide_goal),
@@ -130,7 +133,7 @@ def test_planners_learn_under_fog(planner, hide_goal):
 
 def test_the_recurrent_agent_learns_under_fog():
     model = RecurrentPPO(RecurrentPolicy, make(size=7, view_radius=2), seed=0)
-    pretrain(model, 300)
+    pretrain(model, 200)
     assert evaluate(model, episodes=100).success > 0.6
 
 

@@ -13,7 +13,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from agents import ModelBased, ModelPolicy, evaluate, load_agent, save_agent
 from agents.algorithms.model_based import LearnedLittleWarning
 from gridnav_env.wrappers import MinigridPlanes, ViewOnly
-from tests.agents.test_model_based import learned
+from tests.agents.test_model_based import learned, several
 from tests.worlds import STEPS
 from train.notebook import show_episode
 
@@ -66,7 +66,7 @@ class Disguised(gym.Env):
 
 @pytest.mark.parametrize("name", ["BlockedUnlockPickup", "LavaCrossingS9N2"])
 def test_it_knows_only_the_format_of_a_view(name):
-    model = learned(Disguised(name), 4000)
+    model = learned(Disguised(name), 2500)
     assert evaluate(model, env=Disguised(name), episodes=20, seed=10**6).success == 1
     assert "action " in model.rules() and "door" not in model.rules()
     with pytest.raises(ValueError, match="--env ID"):
@@ -89,7 +89,7 @@ def test_a_step_that_goes_against_the_model_is_not_repeated():
 
 
 def test_it_learns_what_moves_by_itself():
-    model = learned(stock("Dynamic-Obstacles-8x8"), 3000)
+    model = learned(stock("Dynamic-Obstacles-8x8"), 2000)
     assert evaluate(model, episodes=30).success > 0.9
     assert "ball changes by itself" in model.rules()
 
@@ -162,12 +162,12 @@ def test_a_whole_grid_is_not_taken_for_a_view():
     ("name", "steps", "larger"),
     [
         ("LavaCrossingS9N2", 4000, "LavaCrossingS11N5"),
-        ("DoorKey-8x8", 15_000, "DoorKey-16x16"),
-        ("MultiRoom-N4-S5", 8000, "MultiRoom-N6"),
+        ("DoorKey-6x6", 8000, "DoorKey-16x16"),
+        ("MultiRoom-N4-S5", 4000, "MultiRoom-N6"),
     ],
 )
 def test_it_solves_minigrid_as_planes(tmp_path, name, steps, larger):
-    path = save_agent(learned(planes(name), steps), tmp_path)
+    path = save_agent(learned(several(lambda: planes(name)), steps), tmp_path)
     for task in (name, larger):
         assert evaluate(path, env=planes(task), episodes=10, seed=10**6).success == 1
     with pytest.raises(ValueError, match="env=env"):

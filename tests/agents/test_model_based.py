@@ -29,9 +29,14 @@ def learned(env, steps, **options):
     return ModelBased(ModelPolicy, env, seed=0, **options).learn(steps)
 
 
+def several(build):
+    """Envs side by side, since a step in all eight costs the learner little more than in one."""
+    return make_vec_env(build, 8)
+
+
 @pytest.fixture(scope="module")
 def model():
-    return learned(GridNavVecEnv(8), 10_000)
+    return learned(GridNavVecEnv(16), 6000)
 
 
 @pytest.mark.parametrize("discount", [1.0, 0.9])
@@ -195,7 +200,7 @@ def test_endings_are_chosen_by_their_returns_whatever_the_area():
 
 @pytest.mark.parametrize("world", [{"slip": 0.1}, {"collision_reward": 0}, {"step_cost": 0}])
 def test_a_long_walk_is_no_reason_to_crash(world):
-    model = learned(GridNavVecEnv(16, size=10, **world), 20_000)
+    model = learned(GridNavVecEnv(32, size=8, **world), 12_000)
     scores = evaluate(
         model, size=(9, 900), density=0, start=(4, 4), goal=(4, 895), step_cost=None, episodes=5
     )
@@ -227,12 +232,13 @@ def test_it_is_told_nothing(moves):
     def world(**split):
         return as_floats(Shuffled(make(moves=moves, **split)))
 
-    assert evaluate(learned(world(), 6000), env=world(split="test"), episodes=100).shortest > 0.97
+    model = learned(several(world), 6000)
+    assert evaluate(model, env=world(split="test"), episodes=100).shortest > 0.97
 
 
 @pytest.mark.parametrize("world", [{"slip": 0.2}, {"terrain": (3, 8)}], ids=["slip", "terrain"])
 def test_it_nears_the_optimum_where_the_teacher_is_wrong(world):
-    scores = evaluate(learned(GridNavVecEnv(16, size=10, **world), 40_000), episodes=300)
+    scores = evaluate(learned(GridNavVecEnv(64, size=10, **world), 25_000), episodes=300)
     assert scores.regret < 0.08 * (scores.optimal_return - scores.teacher_return)
 
 
@@ -279,7 +285,7 @@ class Jumpy(gym.Wrapper):
 
 
 def test_a_jump_that_no_patch_explains_does_no_harm():
-    model = learned(Jumpy(make(size=10)), 4000)
+    model = learned(several(lambda: Jumpy(make(size=10))), 4000)
     assert evaluate(model, env=make(size=10, split="test"), episodes=50).success > 0.9
 
 
@@ -296,10 +302,11 @@ class Trapdoors(gym.Wrapper):
 
 
 def test_a_jump_is_not_taken_for_a_cheap_way_to_stop_paying(tmp_path):
-    costs_alone = gym.wrappers.TransformReward(
-        make(size=12, density=0, terrain=(1,), on_collision="stay"), lambda _: -1.0
-    )
-    agent = load_agent(save_agent(learned(Trapdoors(costs_alone), 4000), tmp_path))
+    def world():
+        room = make(size=12, density=0, terrain=(1,), on_collision="stay")
+        return Trapdoors(gym.wrappers.TransformReward(room, lambda _: -1.0))
+
+    agent = load_agent(save_agent(learned(several(world), 4000), tmp_path))
     seen = np.zeros((4, 12, 12), np.int8)
     seen[0], seen[0, 1:-1, 1:-1] = 1, 0
     seen[1, 5, 10] = seen[2, 5, 3] = seen[3, 5, 2] = 1

@@ -256,10 +256,11 @@ class Colours(BaseFeaturesExtractor):
 @pytest.mark.parametrize("planner", ["vin", "converged"])
 def test_an_encoder_of_ones_own_learns_and_is_stored(tmp_path, planner):
     options = {
+        "planner": planner,
         "features_extractor_class": Colours,
         "features_extractor_kwargs": {"features_dim": 24},
     }
-    model = PPO(VINPolicy, make(size=8), policy_kwargs=options | {"planner": planner}, seed=0)
+    model = PPO(VINPolicy, make(size=8), policy_kwargs=options, n_steps=64, seed=0)
     pretrain(model, 500)
     scores = evaluate(model.learn(64), episodes=100)
     assert scores.success > 0.9
