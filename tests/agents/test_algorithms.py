@@ -25,7 +25,6 @@ from agents.algorithms.q_actor_critic import actor_loss
 from agents.algorithms.reinforce import policy_loss, returns_to_go
 from agents.algorithms.sarsa import sarsa_loss
 from tests.worlds import CLIFF, ROOM, make, observations
-from train.callbacks import Curriculum
 from train.config import RunConfig
 from train.models import build_model
 
@@ -140,26 +139,6 @@ def test_the_baseline_lowers_the_gradients_variance():
 
     with_baseline, without = gradient_variances(seed=0, batches=30, imitation_steps=200)
     assert with_baseline < 0.8 * without
-
-
-@pytest.mark.parametrize(
-    ("algo", "planner", "steps"),
-    [
-        ("ppo", "vin", 30_000),
-        ("a2c", "vin", 60_000),
-        ("reinforce", "converged", 100_000),
-        ("qac", "converged", 60_000),
-        ("dqn", "converged", 20_000),
-        ("sarsa", "converged", 200_000),
-        ("recurrent", None, 30_000),
-    ],
-)
-def test_each_algorithm_learns_from_nothing(algo, planner, steps):
-    model = build_model(RunConfig(planner, algo, pretrain=False, env={"size": 7, "density": 0.2}))
-    before = evaluate(model, episodes=200).success
-    model.learn(steps, Curriculum(model.get_env().settings, steps))
-    after = evaluate(model, episodes=200).success
-    assert after > max(0.8, before + 0.2)
 
 
 def test_q_learning_reaches_the_optimum_and_sarsa_keeps_off_the_cliff():

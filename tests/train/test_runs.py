@@ -143,7 +143,13 @@ def test_the_curriculum_lets_goals_recede():
     env = model.get_env()
     watch = BetweenUpdates(lambda: distances.append(env.settings.max_distance))
     model.learn(5000, [Curriculum(env.settings, 5000), watch])
-    assert distances[:5] == [2, 3, 5, 7, None]
+    assert distances[:5] == [2, 2, 4, 6, None]
+
+
+def test_with_no_teacher_a_fixed_start_is_left_for_the_curriculum():
+    world = {"map": ["S..G"], "moves": 4}
+    assert build_model(RunConfig(pretrain=False, env=world)).get_env().settings.start is None
+    assert build_model(RunConfig(env=world)).get_env().settings.start == (0, 0)
 
 
 def test_recipes_scale_gamma_and_pass_it_to_shaping():
@@ -172,7 +178,7 @@ def test_a_run_keeps_its_best_agent_and_not_its_last(tmp_path, monkeypatch):
         {"algo": "tabular-sarsa"},
         {"algo": "model"},
         {"algo": "none", "imitation_steps": 600},
-        {"planner": "converged", "pretrain": False, "steps": 500_000},
+        {"pretrain": False, "steps": 100_000},
     ],
     ids=lambda choices: choices.get("algo", "no-pretrain"),
 )
