@@ -81,7 +81,8 @@ class Agent:
     def require_world(self, user: str, is_told: bool = False) -> None:
         """Refuses a use on GridNav itself that would mislead, unless a world ``is_told``."""
         self.origin.require_plain(
-            user, "play it through such an env, with evaluate(agent, env=env), or --env ID if it is registered"
+            user,
+            "play it through such an env: evaluate(agent, env=env), or --env ID if it has one",
         )
         if self.has_no_world and not is_told:
             raise no_world(user)

@@ -1,5 +1,6 @@
-"""Stock SB3 with nothing tuned: ``python -m benchmarks.stock``."""
+"""Stock SB3 with nothing tuned: ``python -m benchmarks.stock [nothing] [taught]``."""
 
+import sys
 from typing import Any
 
 import gymnasium as gym
@@ -9,19 +10,28 @@ from agents import VINPolicy, evaluate, pretrain, warm_start
 
 
 def report(title: str, model: Any, steps: int) -> None:
-    before, after = evaluate(model).success, evaluate(model.learn(steps)).success
-    print(f"seed {model.seed}, {title}: {before:.1%}, then {after:.1%}", flush=True)
+    both = evaluate(model), evaluate(model.learn(steps))
+    before, after = (f"{one.success:.1%} ({one.shortest:.1%} shortest)" for one in both)
+    print(f"seed {model.seed}, {title}: {before}, then {after}", flush=True)
+
+
+def stock(algorithm: type, seed: int) -> Any:
+    return algorithm(VINPolicy, gym.make("GridNav-v0"), seed=seed)
+
+
+def nothing(seed: int) -> None:
+    for algorithm in (PPO, A2C):
+        report(f"{algorithm.__name__} from nothing", stock(algorithm, seed), 100_000)
+
+
+def taught(seed: int) -> None:
+    pretrain(model := stock(A2C, seed))
+    report("A2C after pretrain", model, 20_000)
+    warm_start(model := stock(A2C, seed), "vin")
+    report("A2C after warm_start", model, 20_000)
 
 
 if __name__ == "__main__":
-    for seed in range(3):
-        model: Any = A2C(VINPolicy, gym.make("GridNav-v0"), seed=seed)
-        pretrain(model)
-        report("A2C after pretrain", model, 20_000)
-        model = A2C(VINPolicy, gym.make("GridNav-v0"), seed=seed)
-        warm_start(model, "vin")
-        report("A2C after warm_start", model, 20_000)
-        for title, options in (("ours", {}), ("SB3's", {"optimizer_kwargs": {"eps": 1e-5}})):
-            model = PPO(VINPolicy, gym.make("GridNav-v0"), policy_kwargs=options, seed=seed)
-            pretrain(model, 10)
-            report(f"PPO after 10 steps of imitation, with {title} epsilon", model, 30_000)
+    for name in sys.argv[1:] or ("nothing", "taught"):
+        for seed in range(3):
+            {"nothing": nothing, "taught": taught}[name](seed)

@@ -18,7 +18,7 @@ from train.recipes import REACTIVE_DQN, RECIPES, Recipe, Situation
 
 _RANDOM_START = {"convex": True, "channels": 34, "reward_channels": 4, "hidden": 32}
 """With no hint about moves, spare channels make it likely that every shift is found."""
-_TUNED_ROUTE = 32
+_NEAR, _TUNED_ROUTE = 16, 32
 _STEPS_IN_ANOTHER_ENV, _MODEL_STEPS_AMONG_MOVERS = 20_000, 30_000
 _COST_OF_MOVERS = 10
 """Among movers each step needs a plan of its own, and so takes about this many times as long."""
@@ -52,9 +52,12 @@ def epochs(config: RunConfig) -> int | None:
 
 
 def _learns_only_rewards(config: RunConfig) -> bool:
-    """Whether a VIN learns from nothing, but knows where moves lead. See ``VIN.paces``."""
+    """Whether a VIN learns from nothing, but its start is right about where moves lead.
+
+    A cell's neighbours could then only mislead it. See ``VIN.paces``.
+    """
     options = planner_options(config.planner) | config.options if config.planner else {}
-    return config.from_scratch and options.get("init") == "aligned"
+    return config.from_scratch and options.get("init") == "aligned" and not config.settings.slip
 
 
 def _has_all_to_learn(config: RunConfig) -> bool:
@@ -71,7 +74,7 @@ def env_steps(config: RunConfig) -> int:
     if recipe.tabular:  # Each state must be visited.
         by_area = settings.motion.poses * settings.cells / 256
         return int(recipe.steps * max(by_area, _stretch(settings)))
-    if _learns_only_rewards(config) and settings.teacher_is_right:
+    if _learns_only_rewards(config) and settings.teacher_is_right and not settings.movers:
         return int(recipe.steps // 5 * _stretch(settings))
     if config.from_scratch and recipe.imitates:
         return int((recipe.scratch_steps or recipe.steps) * _stretch(settings))
@@ -97,11 +100,14 @@ def discount(horizon: float, settings: Settings) -> float:
 def training_settings(config: RunConfig) -> Settings:
     """The env that a run takes its steps in.
 
-    A policy that knows nothing would never get from a fixed start to the goal by chance, so it
-    starts anywhere on the map. This is known as exploring starts.
+    A policy that knows nothing would never get from a fixed start to a far goal by chance, so it
+    starts anywhere. This is known as exploring starts. A network always does, for its curriculum.
     """
     settings = config.settings
-    anywhere = config.from_scratch and settings.has_one_map
+    if not config.from_scratch or settings.levels:  # Another start would draw other levels.
+        return settings
+    is_far = settings.has_one_map and longest_route(settings) > _NEAR
+    anywhere = is_far or recipe_for(config).imitates
     return settings.replace(start=None) if anywhere else settings
 
 
@@ -128,9 +134,8 @@ def build_model(config: RunConfig) -> BaseAlgorithm:
     """The run's SB3 model on its envs, untrained."""
     recipe, settings = recipe_for(config), training_settings(config)
     envs = settings.batch_size(recipe.envs)
-    arguments = recipe.arguments(
-        Situation(settings, envs, _has_all_to_learn(config), config.baseline)
-    )
+    situation = Situation(settings, envs, _has_all_to_learn(config), config.baseline)
+    arguments = recipe.arguments(situation)
     usual = None if recipe.horizon is None else discount(recipe.horizon, settings)
     if (gamma := usual if config.gamma is None else config.gamma) is not None:
         arguments["gamma"], settings = gamma, settings.replace(shaping_gamma=gamma)
@@ -149,6 +154,5 @@ def build_model(config: RunConfig) -> BaseAlgorithm:
     )
     if recipe.plans and config.from_scratch:  # Otherwise imitation or the warm start does this.
         fit_sight(model, settings)
-    if _learns_only_rewards(config) and not settings.slip:
-        set_slow_pace(model.policy.optimizer, 0.0)  # A cell's neighbours could only mislead it.
+        set_slow_pace(model.policy.optimizer, 0.0 if _learns_only_rewards(config) else None)
     return model

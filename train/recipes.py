@@ -33,7 +33,7 @@ class Situation(NamedTuple):
     Attributes:
         settings: The env's.
         envs: How many run side by side.
-        from_scratch: Whether the policy knows nothing yet.
+        from_scratch: Whether the policy has everything to learn, and so must explore widely.
         baseline: Whether REINFORCE subtracts one.
     """
 

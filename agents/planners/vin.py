@@ -4,108 +4,33 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import linear
 
 from agents.layers.cells import Cells
 from agents.layers.operators import is_traced
-from agents.layers.value_iteration import MAX_ITERATIONS, q_values
+from agents.layers.value_iteration import MAX_ITERATIONS
 from agents.planners.base import Batch, ImitationConfig, Paces, Planner
 from agents.planners.encoders import Encoder, LocalNet, PatchEncoder, uniform, walled_in, width
 from agents.planners.symmetry import (
-    CENTRE,
-    TAPS,
     Shared,
     fixed,
     per_action,
-    per_pose,
-    per_pose_and_action,
 )
+from agents.planners.vi_module import FAINT, VIModule
 from gridnav_env import checks
 from gridnav_env.dynamics.motion import Motion
 from gridnav_env.grid import WALLS
 
-_DISCOUNT = 0.97
-_PASSING = 0.2
-"""At first, the share of a side cell's reward that a diagonal takes."""
 _WALLS_SEEN, _GOAL_SEEN = 10.0, 0.05
 """How strongly the reward net sees those two planes at first. A plan collects the goal's reward at
 every step that it rests there, and goes through walls unless they cost some thirty times that."""
 _MAX_HISTORY = 2**29
 """The backward pass keeps eight bytes for each state and step of a map."""
 MOST_AUTOMATIC_ITERATIONS = 512
-_FAINT, _FULL_SIGHT = 0.03, 0.3
-"""Free kernels from a random start find the shifts only if they begin faint, and if K grows over
-the first part of imitation. Otherwise they settle on blurs that see a few cells far."""
-
-
-def _align(on_reward: Tensor, on_value: Tensor, motion: Motion, convex: bool) -> None:
-    """Makes channel a the reward and the discounted value of the state that action a leads to.
-
-    A diagonal is discounted by its length, and takes a little of the rewards of the two cells that
-    it passes. Spare channels stay where they are, so that a plan can rest at the goal.
-    """
-    channels = len(on_value) // motion.poses
-    on_reward *= 0.1
-    on_reward[:, 0] = on_value[:] = 0
-    for pose, action in np.ndindex(motion.poses, channels):
-        is_spare, channel = action >= motion.actions, pose * channels + action
-        down, right = (0, 0) if is_spare else motion.offset[pose, action]
-        ahead, tap = pose if is_spare else motion.next_pose[pose, action], CENTRE + 3 * down + right
-        if down and right:
-            on_reward[channel, 0, [tap - 3 * down, tap - right]] = _PASSING
-        on_reward[channel, 0, tap] = 1
-        on_value[channel, ahead, tap] = (
-            7 if convex else _DISCOUNT ** max(1, math.hypot(down, right))
-        )
-
-
-class VIModule(nn.Module):
-    """The learned 3×3 kernels of value iteration. ``VIN`` describes the arguments."""
-
-    def __init__(
-        self,
-        motion: Motion,
-        rewards: int,
-        channels: int,
-        aligned: bool,
-        symmetric: bool,
-        convex: bool,
-    ) -> None:
-        super().__init__()
-        axis, poses, self.convex = per_pose_and_action(motion, channels), motion.poses, convex
-        on_reward = uniform(poses * channels, rewards, 9, fan_in=9 * rewards)
-        on_value = uniform(poses * channels, poses, 9, fan_in=9 * poses) * (9 if convex else 1)
-        if aligned:
-            _align(on_reward, on_value, motion, convex)
-        elif not convex:
-            on_reward, on_value = _FAINT * on_reward, _FAINT * on_value
-        self.on_reward = Shared(on_reward, [axis, fixed(rewards), TAPS], symmetric)
-        # An error in a shift compounds over K steps, so aligned kernels move slowly.
-        pace = 3 if convex else 0.05 if aligned else 1
-        self.on_value = Shared(on_value, [axis, per_pose(motion), TAPS], symmetric, pace)
-
-    def kernels(self) -> tuple[Tensor, Tensor]:
-        """Those on the reward map (O × C, R, 9), and those on V (O × C, O, 9)."""
-        on_value = self.on_value()
-        if self.convex:
-            on_value = _DISCOUNT * on_value.flatten(1).softmax(dim=1).view_as(on_value)
-        return self.on_reward(), on_value
-
-    def paces(self) -> Paces:
-        """After an aligned start, where moves lead stays as it is: the weights that are 0 or 1.
-
-        The others move in proportion to their size, so that they can fade but never change sign.
-        """
-        weights = self.on_reward.free
-        return {self.on_value.free: 0.0, weights: 3 * weights.abs() * (weights != 1)}
-
-    def forward(self, reward: Cells, states: Tensor, iterations: int) -> Tensor:
-        """Q (N, C) at the states, from a reward map of R channels."""
-        return q_values(*reward, *self.kernels(), states, iterations)
-
+_FULL_SIGHT = 0.3
+"""From a random start, K grows over this share of imitation, which helps it to find the shifts."""
 
 Level = Callable[[int], tuple[LocalNet, VIModule]]
 """Builds a reward net and a VI module that takes so many further reward channels."""
@@ -133,7 +58,8 @@ class VIN(Planner):
         iterations: K. By default rows + cols of the map observed.
         init: ``"aligned"`` hints at where moves lead: channel a begins as the reward and the
             discounted value of the state that action a leads to, and the read-out as the identity.
-            Every weight stays free. ``"random"``, as in the paper, gives no such hint.
+            Imitation trains every weight; for rewards alone, see ``paces``. ``"random"``, as in
+            the paper, gives no such hint.
         symmetric: Whether weights are shared among rotations and mirror images.
         convex: Whether each value kernel is a discounted probability distribution, as in true
             value iteration. It helps a random start to find the shifts.
@@ -178,7 +104,7 @@ class VIN(Planner):
             reward_net = LocalNet(self.encoder, hidden, fixed(rewards), symmetric)
             if aligned:
                 reward_net.last.free.data *= 0.01
-            if aligned and isinstance(self.encoder, PatchEncoder):
+            if aligned and isinstance(self.encoder, PatchEncoder) and hidden >= 8 * shape[0]:
                 reward_net.focus([_WALLS_SEEN, _GOAL_SEEN] + [1.0] * (shape[0] - 2))
             return reward_net, module
 
@@ -191,7 +117,7 @@ class VIN(Planner):
         self._unguided, self._sight = not (aligned or convex), 1.0
         if self._unguided:
             self.imitation = self.imitation._replace(maps=8)
-            self.read_out.free.data *= _FAINT
+            self.read_out.free.data *= FAINT
 
     def _build(self, level: Level) -> None:
         self.reward_net, self.module = level(0)

@@ -6,7 +6,8 @@ import torch
 
 from agents.planners.base import Planner
 
-SLOW = 0.02
+_SLOW = 0.02
+"""Enough to learn in time that a wall is best kept at a distance, as it is under slip."""
 
 
 def pace_steps(optimizer: torch.optim.Optimizer, planner: Planner) -> None:
@@ -30,7 +31,7 @@ def pace_steps(optimizer: torch.optim.Optimizer, planner: Planner) -> None:
 
     optimizer.register_step_pre_hook(remember)
     optimizer.register_step_post_hook(shorten)
-    set_slow_pace(optimizer, SLOW)
+    set_slow_pace(optimizer, _SLOW)
 
 
 def set_slow_pace(optimizer: torch.optim.Optimizer, slow: float | None) -> None:

@@ -17,7 +17,6 @@ from agents import (
     TabularSARSA,
     VINPolicy,
     VINQPolicy,
-    evaluate,
     plan_route,
 )
 from agents.algorithms.base import Step
