@@ -1,8 +1,11 @@
-"""Tastes in routes, learned on small maps: ``python -m benchmarks.tastes [TASTE...] [MAP...]``.
+"""Tastes in routes, learned on small maps.
+
+    python -m benchmarks.tastes [TASTE...] [SEED...] [MAP...]
 
 The demonstrators are exact planners with costs of their own, which the learner never sees.
 """
 
+import itertools
 import sys
 import tempfile
 from collections.abc import Callable
@@ -110,8 +113,10 @@ def excess(agent: object, taste: Taste, walls: np.ndarray, routes: int = ROUTES_
 
 if __name__ == "__main__":
     names = [name for name in sys.argv[1:] if name in TASTES] or list(TASTES)
-    maps = {Path(one).stem: read_map(one).walls for one in sys.argv[1:] if one not in TASTES}
-    for seed, name in ((list(TASTES).index(name), name) for name in names):
+    seeds = [int(one) for one in sys.argv[1:] if one.isdecimal()] or [0]
+    files = [one for one in sys.argv[1:] if one not in TASTES and not one.isdecimal()]
+    maps = {Path(one).stem: read_map(one).walls for one in files}
+    for name, seed in itertools.product(names, seeds):
         with tempfile.TemporaryDirectory() as folder:
             demos, run = Path(folder, "demos.npz"), Path(folder, "run")
             demonstrate(TASTES[name], 1200, seed=seed).save(demos)

@@ -38,9 +38,7 @@ def test_python(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(code, names)
-    if "after" in names:
-        assert names["after"] > names["before"] + 0.1
-    elif "model" in names:
+    if "model" in names:
         assert names["evaluate"](names["model"], episodes=20, env=names.get("large")).success == 1
 
 

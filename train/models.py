@@ -11,7 +11,7 @@ from agents.imitation.pretraining import fit_sight
 from agents.imitation.teachers import longest_route
 from agents.other_envs import make_env
 from agents.planners import PLANNERS, planner_options
-from agents.policies.pacing import set_slow_pace
+from agents.policies.pacing import set_slow_pace, slow_pace
 from gridnav_env.settings import Settings
 from train.config import RunConfig
 from train.recipes import REACTIVE_DQN, RECIPES, Recipe, Situation
@@ -20,6 +20,8 @@ _RANDOM_START = {"convex": True, "channels": 34, "reward_channels": 4, "hidden":
 """With no hint about moves, spare channels make it likely that every shift is found."""
 _NEAR, _TUNED_ROUTE = 16, 32
 _STEPS_IN_ANOTHER_ENV, _MODEL_STEPS_AMONG_MOVERS = 20_000, 30_000
+_HEAD_START = 5
+"""A planner that is held to what it knows of moves needs at most one in so many of the steps."""
 _COST_OF_MOVERS = 10
 """Among movers each step needs a plan of its own, and so takes about this many times as long."""
 
@@ -51,20 +53,7 @@ def epochs(config: RunConfig) -> int | None:
     return config.epochs or (200 if config.options.get("init") == "random" else None)
 
 
-def _learns_only_rewards(config: RunConfig) -> bool:
-    """Whether a VIN learns from nothing, but its start is right about where moves lead.
-
-    A cell's neighbours could then only mislead it. See ``VIN.paces``.
-    """
-    options = planner_options(config.planner) | config.options if config.planner else {}
-    return config.from_scratch and options.get("init") == "aligned" and not config.settings.slip
-
-
-def _has_all_to_learn(config: RunConfig) -> bool:
-    return config.from_scratch and not _learns_only_rewards(config)
-
-
-def env_steps(config: RunConfig) -> int:
+def env_steps(config: RunConfig, model: BaseAlgorithm) -> int:
     """The run's env steps. Without slip or terrain, a teacher or a model leaves little to learn."""
     recipe, settings = recipe_for(config), config.settings
     if config.steps:
@@ -74,14 +63,20 @@ def env_steps(config: RunConfig) -> int:
     if recipe.tabular:  # Each state must be visited.
         by_area = settings.motion.poses * settings.cells / 256
         return int(recipe.steps * max(by_area, _stretch(settings)))
-    if _learns_only_rewards(config) and settings.teacher_is_right and not settings.movers:
-        return int(recipe.steps // 5 * _stretch(settings))
     if config.from_scratch and recipe.imitates:
-        return int((recipe.scratch_steps or recipe.steps) * _stretch(settings))
+        is_held = slow_pace(model.policy.optimizer) == 0
+        learns_fast = is_held and _teaches_fast(settings)
+        steps = recipe.steps // _HEAD_START if learns_fast else recipe.scratch_steps or recipe.steps
+        return int(steps * _stretch(settings))
     if settings.movers and not recipe.imitates:
         return _MODEL_STEPS_AMONG_MOVERS
     steps = recipe.steps // 10 if settings.teacher_is_right else recipe.steps
     return steps // _COST_OF_MOVERS if settings.movers else steps
+
+
+def _teaches_fast(settings: Settings) -> bool:
+    """Whether there is only to learn that the goal is good, and that a wall ends the episode."""
+    return settings.teacher_is_right and not settings.movers and settings.on_collision != "stay"
 
 
 def _stretch(settings: Settings) -> float:
@@ -111,12 +106,12 @@ def training_settings(config: RunConfig) -> Settings:
     return settings.replace(start=None) if anywhere else settings
 
 
-def _peak_rate(config: RunConfig, recipe: Recipe, usual: float) -> float:
+def _peak_rate(config: RunConfig, recipe: Recipe, usual: float, knows_nothing: bool) -> float:
     if config.learning_rate:
         return config.learning_rate
     if recipe.tabular and config.settings.slip:
         return 0.2  # Chance must be averaged out.
-    if _has_all_to_learn(config) and recipe.plans:
+    if knows_nothing and recipe.plans:
         # In a recurrence of K steps, an error in a weight acts K times over.
         unrolled = "iterations" in planner_options(str(config.planner))
         return (recipe.scratch_rate or usual) / (_stretch(config.settings) if unrolled else 1)
@@ -132,19 +127,31 @@ def _device(config: RunConfig) -> str:
 
 def build_model(config: RunConfig) -> BaseAlgorithm:
     """The run's SB3 model on its envs, untrained."""
+    model: Any = _assemble(config, knows_nothing=config.from_scratch)
+    if config.from_scratch and recipe_for(config).plans:
+        # Without slip, a planner that can be held to what it knows of moves is right about them.
+        # It then needs no wide exploration, and a cell's neighbours could only mislead it.
+        is_held = bool(model.policy.network.planner.paces(0.0)) and not config.settings.slip
+        if is_held:
+            model = _assemble(config, knows_nothing=False)
+        set_slow_pace(model.policy.optimizer, 0.0 if is_held else None)
+        fit_sight(model, training_settings(config))  # Else imitation or the warm start does this.
+    return model
+
+
+def _assemble(config: RunConfig, knows_nothing: bool) -> Any:
     recipe, settings = recipe_for(config), training_settings(config)
     envs = settings.batch_size(recipe.envs)
-    situation = Situation(settings, envs, _has_all_to_learn(config), config.baseline)
-    arguments = recipe.arguments(situation)
+    arguments = recipe.arguments(Situation(settings, envs, knows_nothing, config.baseline))
     usual = None if recipe.horizon is None else discount(recipe.horizon, settings)
     if (gamma := usual if config.gamma is None else config.gamma) is not None:
         arguments["gamma"], settings = gamma, settings.replace(shaping_gamma=gamma)
     if config.epsilon is not None:
         arguments |= dict.fromkeys(recipe.epsilons, config.epsilon)
     if recipe.rate is not None:
-        peak = _peak_rate(config, recipe, recipe.rate)
+        peak = _peak_rate(config, recipe, recipe.rate, knows_nothing)
         arguments["learning_rate"] = lambda left: peak * min(1.0, max(0.0, 2 * left) + 0.02)
-    model = recipe.algorithm(
+    return recipe.algorithm(
         recipe.policy,
         make_env(config.env_id) if config.env_id else GridNavVecEnv(envs, **settings.arguments()),
         policy_kwargs=planner_arguments(config),
@@ -152,7 +159,3 @@ def build_model(config: RunConfig) -> BaseAlgorithm:
         device=_device(config),
         **arguments,
     )
-    if recipe.plans and config.from_scratch:  # Otherwise imitation or the warm start does this.
-        fit_sight(model, settings)
-        set_slow_pace(model.policy.optimizer, 0.0 if _learns_only_rewards(config) else None)
-    return model

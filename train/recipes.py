@@ -33,13 +33,13 @@ class Situation(NamedTuple):
     Attributes:
         settings: The env's.
         envs: How many run side by side.
-        from_scratch: Whether the policy has everything to learn, and so must explore widely.
+        knows_nothing: Whether the policy has everything to learn, and so must explore widely.
         baseline: Whether REINFORCE subtracts one.
     """
 
     settings: Settings
     envs: int
-    from_scratch: bool
+    knows_nothing: bool
     baseline: bool
 
 
@@ -81,7 +81,7 @@ class Recipe(NamedTuple):
 
 def _ppo(at: Situation) -> Arguments:
     updates = {"n_steps": 16, "batch_size": 4 * at.envs, "n_epochs": 2}
-    if at.from_scratch:
+    if at.knows_nothing:
         # Diagonals crash more often at first. Without much entropy they are given up for good, and
         # a detour costs too little for a short estimate of the advantage to notice.
         return updates | {"gae_lambda": 0.95, "ent_coef": 0.1}
@@ -89,11 +89,11 @@ def _ppo(at: Situation) -> Arguments:
 
 
 def _recurrent_ppo(at: Situation) -> Arguments:
-    return _ppo(at._replace(from_scratch=False)) | {"ent_coef": 0.005 * at.from_scratch}
+    return _ppo(at._replace(knows_nothing=False)) | {"ent_coef": 0.005 * at.knows_nothing}
 
 
 def _a2c(at: Situation) -> Arguments:
-    entropy = 0.005 * at.from_scratch
+    entropy = 0.005 * at.knows_nothing
     return {"n_steps": 8, "gae_lambda": 0.85, "ent_coef": entropy, "use_rms_prop": False}
 
 
@@ -106,7 +106,9 @@ def _four_steps(_: Situation) -> Arguments:
 
 
 def _sarsa(at: Situation) -> Arguments:
-    return _four_steps(at) | ({} if at.from_scratch else _survivable(at))
+    """A long walk must be likely to survive its random moves, or a crash seems no loss."""
+    careful = {"exploration_initial_eps": 0.1, "exploration_final_eps": 0.01}
+    return _four_steps(at) | ({} if at.knows_nothing else careful)
 
 
 def _dqn(at: Situation) -> Arguments:
@@ -116,7 +118,7 @@ def _dqn(at: Situation) -> Arguments:
         "batch_size": 4 * at.envs,
         "train_freq": 2,  # In steps of all the envs together.
         "target_update_interval": 2000,
-        "exploration_initial_eps": 1.0 if at.from_scratch else 0.1,
+        "exploration_initial_eps": 1.0 if at.knows_nothing else 0.1,
         "exploration_fraction": 0.3,
     }
 
@@ -125,7 +127,7 @@ def _reactive_dqn(at: Situation) -> Arguments:
     return _dqn(at) | {"n_steps": 3, "train_freq": 1, "batch_size": 2 * at.envs}
 
 
-def _survivable(at: Situation) -> Arguments:
+def _table(at: Situation) -> Arguments:
     """A walk must be likely to survive its random moves, or SARSA learns to end it at once."""
     epsilon = min(0.1, 1 / longest_route(at.settings))
     return {"exploration_initial_eps": 2 * epsilon, "exploration_final_eps": epsilon}
@@ -153,8 +155,8 @@ RECIPES = {
     ),
     "sarsa": Recipe(SARSA, VINQPolicy, _sarsa, 0.003, 400_000, horizon=33, **_GREEDY),
     "recurrent": Recipe(RecurrentPPO, RecurrentPolicy, _recurrent_ppo, 0.001, 300_000, plans=False),
-    "tabular-q": Recipe(TabularQLearning, TablePolicy, _survivable, 1.0, 500_000, **_TABLE),
-    "tabular-sarsa": Recipe(TabularSARSA, TablePolicy, _survivable, 0.1, 500_000, **_TABLE),
+    "tabular-q": Recipe(TabularQLearning, TablePolicy, _table, 1.0, 500_000, **_TABLE),
+    "tabular-sarsa": Recipe(TabularSARSA, TablePolicy, _table, 0.1, 500_000, **_TABLE),
     "model": Recipe(
         ModelBased,
         ModelPolicy,

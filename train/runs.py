@@ -193,7 +193,7 @@ class Run:
 
     def _reinforce(self) -> None:
         model: Any = self.model
-        steps, done = models.env_steps(self.config), self.notes["step"]
+        steps, done = models.env_steps(self.config, model), self.notes["step"]
 
         def advance() -> None:
             self._advance(model.num_timesteps, min(0.999, model.num_timesteps / steps))

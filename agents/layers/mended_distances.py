@@ -76,7 +76,7 @@ def _go_on(search: Search, costs: np.ndarray, offered: np.ndarray, agent: int) -
     # States where stopping is as dear as a wall offer nothing, unless no other reaches the agent.
     for limit in (SHUT, np.inf):
         for state in range(len(distance)):
-            if 0 <= distance[state] < min(offered[state], limit):
+            if 0 <= distance[state] < min(offered[state], limit):  # The margin is at −inf.
                 count = push(heap, count, state, distance[state])
         while count and heap[0][1] < _furthest(distance, wanted):
             state, count = pop(heap, count)

@@ -14,7 +14,7 @@ HORIZON = 8
 """T: how many steps ahead movers are forecast."""
 
 Paces = dict[nn.Parameter, Tensor | float]
-"""For some parameters, the share of an optimiser's step that each entry takes."""
+"""For some parameters, what multiplies an optimiser's step in each entry."""
 
 
 class ImitationConfig(NamedTuple):

@@ -11,7 +11,7 @@ from agents.layers.cells import Cells
 from agents.layers.operators import is_traced
 from agents.planners.base import Paces
 from agents.planners.patches import MAX_PLANES, distinct_patches
-from agents.planners.symmetry import CENTRE, TAPS, Shared, fixed, oriented
+from agents.planners.symmetry import CENTRE, ORIENTATIONS, TAPS, Shared, fixed, oriented
 from gridnav_env import checks
 from gridnav_env.grid import AGENT, GOAL, WALLS
 
@@ -142,16 +142,17 @@ class LocalNet(nn.Module):
         Args:
             strengths: How strongly each plane is seen, and so how fast its reward is learned.
         """
-        units, planes = len(self.first.index), len(strengths)
-        plane = torch.arange(units) // 8 % planes  # A set of eight units shares its weights.
-        own = torch.zeros(units, planes, 9)
-        own[torch.arange(units), plane, CENTRE] = torch.tensor(strengths)[plane]
-        own, first = own.flatten(1) / self.gain, self.first().detach()
+        units, planes = torch.arange(len(self.first.index)), len(strengths)
+        own_plane = units // ORIENTATIONS % planes  # The units of a set share their weights.
+        strength = torch.zeros(len(units), planes, 9)
+        strength[units, own_plane, CENTRE] = torch.tensor(strengths)[own_plane]
+        strength, drawn = strength.flatten(1), self.first().detach()
         # Faint rather than 0, or the units of a set could never come to differ.
-        self.first.assign(torch.where(own > 0, own * first.abs(), _FAINT * first / self.gain))
+        first = torch.where(strength > 0, strength * drawn.abs(), _FAINT * drawn)
+        self.first.assign(first / self.gain)  # The strengths take the place of the goal's gain.
         self.bias.free.data *= _FAINT
-        self.last.assign(self.last().detach() * (plane != GOAL))
-        self.own_pace = self.first.to_free(own)
+        self.last.assign(self.last().detach() * (own_plane != GOAL))
+        self.own_pace = self.first.to_free(strength / self.gain)
 
     def paces(self, slow: float) -> Paces:
         """After ``focus``, the biases and what a unit sees beside its own plane are slow."""

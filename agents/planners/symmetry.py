@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from gridnav_env.dynamics.motion import Motion
 from gridnav_env.grid import HEADINGS
 
+ORIENTATIONS = 8
 _TURNS = [np.linalg.matrix_power([[0, 1], [-1, 0]], turns) for turns in range(4)]
 _GROUP = np.array(
     [turn @ mirror for mirror in (np.eye(2, dtype=int), np.diag([1, -1])) for turn in _TURNS]

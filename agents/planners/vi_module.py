@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from agents.layers.cells import Cells
@@ -15,6 +16,8 @@ from gridnav_env.dynamics.motion import Motion
 _DISCOUNT = 0.97
 _PASSING = 0.2
 """At first, the share of a side cell's reward that a diagonal takes."""
+_GROWTH = 3.0
+"""The pace of a weight of size 1. ``_PASSING`` then fades within a short run, where it should."""
 FAINT = 0.03
 """Free kernels from a random start find the shifts only if they begin faint. Otherwise they settle
 on blurs that see a few cells far."""
@@ -79,7 +82,8 @@ class VIModule(nn.Module):
         corners may be cut, but do not change sign.
         """
         weights = self.on_reward.free
-        return {self.on_value.free: 0.0, weights: 3 * weights.abs() * (weights != 1)}
+        in_proportion = torch.where(weights == 1, 0.0, _GROWTH * weights.abs())
+        return {self.on_value.free: 0.0, weights: in_proportion}
 
     def forward(self, reward: Cells, states: Tensor, iterations: int) -> Tensor:
         """Q (N, C) at the states, from a reward map of R channels."""

@@ -13,17 +13,13 @@ from agents.layers.operators import is_traced
 from agents.layers.value_iteration import MAX_ITERATIONS
 from agents.planners.base import Batch, ImitationConfig, Paces, Planner
 from agents.planners.encoders import Encoder, LocalNet, PatchEncoder, uniform, walled_in, width
-from agents.planners.symmetry import (
-    Shared,
-    fixed,
-    per_action,
-)
+from agents.planners.symmetry import ORIENTATIONS, Shared, fixed, per_action
 from agents.planners.vi_module import FAINT, VIModule
 from gridnav_env import checks
 from gridnav_env.dynamics.motion import Motion
-from gridnav_env.grid import WALLS
+from gridnav_env.grid import GOAL, WALLS
 
-_WALLS_SEEN, _GOAL_SEEN = 10.0, 0.05
+_STRENGTHS = {WALLS: 10.0, GOAL: 0.05}
 """How strongly the reward net sees those two planes at first. A plan collects the goal's reward at
 every step that it rests there, and goes through walls unless they cost some thirty times that."""
 _MAX_HISTORY = 2**29
@@ -98,14 +94,16 @@ class VIN(Planner):
         usual = 10 if self.poses == 1 and not motion.waits else actions
         count = width("channels", usual if channels is None else channels, least=actions)
         self.encoder = encoder or PatchEncoder(shape[0])
+        # A net with fewer units than ``focus`` needs must learn with all of its weights.
+        self._is_paced = aligned and width("hidden", hidden) >= ORIENTATIONS * shape[0]
 
         def level(extra_rewards: int) -> tuple[LocalNet, VIModule]:
             module = VIModule(motion, rewards + extra_rewards, count, aligned, symmetric, convex)
             reward_net = LocalNet(self.encoder, hidden, fixed(rewards), symmetric)
             if aligned:
                 reward_net.last.free.data *= 0.01
-            if aligned and isinstance(self.encoder, PatchEncoder) and hidden >= 8 * shape[0]:
-                reward_net.focus([_WALLS_SEEN, _GOAL_SEEN] + [1.0] * (shape[0] - 2))
+            if self._is_paced and isinstance(self.encoder, PatchEncoder):
+                reward_net.focus([_STRENGTHS.get(plane, 1.0) for plane in range(shape[0])])
             return reward_net, module
 
         self._build(level)
@@ -113,7 +111,6 @@ class VIN(Planner):
         axes = [per_action(motion, actions), per_action(motion, count)]
         self.read_out = Shared(start, axes, symmetric, pace=0.2 if aligned else 1)
         self.log_sharpness.data += 1.5 * aligned
-        self._aligned = aligned
         self._unguided, self._sight = not (aligned or convex), 1.0
         if self._unguided:
             self.imitation = self.imitation._replace(maps=8)
@@ -135,7 +132,7 @@ class VIN(Planner):
         Diagonals crash more often at first. If every weight were free, the quickest cure would be
         to shun them all, and a move that is never tried is never found to be shorter.
         """
-        if not self._aligned:
+        if not self._is_paced:
             return {}
         paces: Paces = {self.read_out.free: 0.0}
         for part in self.children():

@@ -140,7 +140,8 @@ class QNetwork(Network):
         self.register_buffer("levels_off", torch.tensor(True))
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        state.setdefault(prefix + "levels_off", torch.tensor(False))  # As stored by 0.1 and 0.2.
+        if prefix + "value_net.0.weight" in state:  # Up to release 0.2.0, A was the logits' gap.
+            state.setdefault(prefix + "levels_off", torch.tensor(False))
         super()._load_from_state_dict(state, prefix, *rest)
 
     def values(self, plans: Tensor, inputs: Tensor) -> Tensor:

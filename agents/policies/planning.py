@@ -20,7 +20,7 @@ from agents.planners.encoders import ExtractorEncoder
 from agents.policies.base import Abilities, GridPolicy, Insight, copy_state, mismatch
 from agents.policies.cache import best_actions, plan_everywhere
 from agents.policies.network import Network, QNetwork
-from agents.policies.pacing import pace_steps
+from agents.policies.pacing import USUAL_SLOW_PACE, pace_steps, set_slow_pace
 from agents.policies.planes import Planes, known_motion
 from gridnav_env.dynamics.motion import find_motion
 from gridnav_env.grid import MOVER_PLANES
@@ -105,6 +105,18 @@ class PlanningPolicy(GridPolicy):
             arguments = {"lr": lr_schedule(1), **self.optimizer_kwargs}
             self.optimizer = self.optimizer_class(self.network.parameter_groups(), **arguments)
             pace_steps(self.optimizer, self.network.planner)
+            set_slow_pace(self.optimizer, USUAL_SLOW_PACE)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.optimizer is not None:  # A copy of an optimiser has no hooks.
+            pace_steps(self.optimizer, self.network.planner)
+
+    def _load_from_state_dict(self, *arguments: Any) -> None:
+        """Weights from elsewhere all learn freely, unless their optimiser is loaded after them."""
+        if self.optimizer is not None:
+            set_slow_pace(self.optimizer, None)
+        super()._load_from_state_dict(*arguments)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | {

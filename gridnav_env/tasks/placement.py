@@ -56,7 +56,7 @@ def place(
 
     pose = below(episode, rules.poses) if rules.poses > 1 else 0
     qualifies, trail = workspace
-    has_dear_ground = rules.pits != (1 << len(planes) - TERRAIN) - 1
+    has_dear_ground = rules.pits != (1 << len(planes) - TERRAIN) - 1  # Not every kind is a pit.
     if max_distance < np.inf or has_dear_ground:
         _mark_within_reach(planes, rules, goal, pose, max_distance, has_dear_ground, qualifies)
     elif connected and not rules.pits and not walls[start] and start != goal:

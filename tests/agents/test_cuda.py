@@ -30,6 +30,9 @@ def test_cuda_agrees_with_the_cpu(planner, monkeypatch):
         options = {"policy_kwargs": {"planner": planner}, "seed": 0, "device": device}
         policy = PPO(VINPolicy, make(size=(9, 12)), **options).policy
         assert policy.device.type == device
+        noise = torch.Generator().manual_seed(0)  # An untrained VIN takes no notice of the goal.
+        for weight in policy.parameters():
+            weight.data += 0.02 * torch.randn(weight.shape, generator=noise).to(device)
         _, log_probs, _ = policy.evaluate_actions(seen.to(device), torch.arange(8, device=device))
         log_probs.sum().backward()
         results.append([log_probs.cpu(), policy.network.planner.log_sharpness.grad.cpu()])

@@ -1,5 +1,7 @@
 """Learning from rewards alone."""
 
+import copy
+
 import pytest
 import torch
 from stable_baselines3 import A2C, DQN, PPO
@@ -8,7 +10,7 @@ from agents import GridNavVecEnv, VINPolicy, VINQPolicy, evaluate, pretrain
 from tests.worlds import AWKWARD, make, observations
 from train.callbacks import Curriculum
 from train.config import RunConfig
-from train.models import build_model
+from train.models import build_model, env_steps
 
 
 def learned(steps, **choices):
@@ -72,9 +74,37 @@ def test_only_a_teacher_frees_the_kernels_and_a_zip_keeps_that(taught, tmp_path)
     assert kernels_move(model) == kernels_move(PPO.load(tmp_path / "model", env)) == taught
 
 
-def test_a_random_start_holds_nothing_back():
-    options = {"init": "random"}
-    assert kernels_move(PPO(VINPolicy, make(size=6), n_steps=64, policy_kwargs=options, seed=0))
+def test_a_copy_is_held_too_and_loaded_weights_are_free():
+    model = PPO(VINPolicy, GridNavVecEnv(4, size=6), n_steps=16, learning_rate=0.01, seed=0)
+    model.policy = copy.deepcopy(model.policy)
+    assert not kernels_move(model)
+    model.policy.load_state_dict(model.policy.state_dict())
+    assert kernels_move(model)
+
+
+@pytest.mark.parametrize(
+    ("choices", "is_held"),
+    [
+        ({}, True),
+        ({"options": {"init": "random"}}, False),
+        ({"options": {"hidden": 8}}, False),
+        ({"env": {"slip": 0.1}}, False),
+    ],
+)
+def test_only_a_planner_that_is_held_gets_the_short_run(choices, is_held):
+    config = RunConfig(algo="a2c", pretrain=False, **choices)
+    model = build_model(config)
+    assert env_steps(config, model) == (100_000 if is_held else 500_000)
+    assert kernels_move(model) != is_held
+
+
+def test_a_run_that_an_earlier_release_began_keeps_its_length():
+    config = RunConfig(pretrain=False)
+    optimizer = (model := build_model(config)).policy.optimizer
+    stored = optimizer.state_dict()
+    del stored["param_groups"][0]["slow_pace"]
+    optimizer.load_state_dict(stored)
+    assert env_steps(config, model) == 900_000
 
 
 def test_every_crash_has_the_same_q_but_a_stored_network_keeps_its_own():

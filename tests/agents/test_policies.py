@@ -60,9 +60,8 @@ def test_every_path_through_the_policy_agrees(planner, moves):
 def test_sb3_leaves_the_aligned_start_alone():
     planner = policy_for().network.planner
     kernels = planner.module.on_value().view(10, 3, 3)
-    assert cell_of(kernels[1].detach().numpy()) == (0, 2) and kernels[
-        1
-    ].sum().item() == pytest.approx(0.97)
+    assert cell_of(kernels[1].detach().numpy()) == (0, 2)
+    assert kernels.sum(dim=(1, 2))[:2].tolist() == pytest.approx([0.97, 0.97 ** (2**0.5)])
     torch.testing.assert_close(planner.read_out(), torch.eye(8, 10))
 
 
@@ -88,7 +87,8 @@ def test_a_vin_sees_k_cells_far():
         observations(1, size=(5, 30), density=0, start=(2, 1), goal=(2, col))[0] for col in (20, 28)
     )
     for iterations, sees_the_goal in ((5, False), (None, True)):
-        policy = shaken(policy_for(iterations=iterations))
+        policy = load_agent("vin").policy
+        policy.set_options({"iterations": iterations})
         assert (
             policy.inspect(near).scores[2, 1] != policy.inspect(far).scores[2, 1]
         ).any() == sees_the_goal
