@@ -127,29 +127,30 @@ def _device(config: RunConfig) -> str:
 
 def build_model(config: RunConfig) -> BaseAlgorithm:
     """The run's SB3 model on its envs, untrained."""
-    model: Any = _assemble(config, knows_nothing=config.from_scratch)
+    model: Any = _assemble(config, is_held=False)
     if config.from_scratch and recipe_for(config).plans:
         # Without slip, a planner that can be held to what it knows of moves is right about them.
-        # It then needs no wide exploration, and a cell's neighbours could only mislead it.
+        # It then has little to learn, and a cell's neighbours could only mislead it.
         is_held = bool(model.policy.network.planner.paces(0.0)) and not config.settings.slip
         if is_held:
-            model = _assemble(config, knows_nothing=False)
+            model = _assemble(config, is_held=True)
         set_slow_pace(model.policy.optimizer, 0.0 if is_held else None)
         fit_sight(model, training_settings(config))  # Else imitation or the warm start does this.
     return model
 
 
-def _assemble(config: RunConfig, knows_nothing: bool) -> Any:
+def _assemble(config: RunConfig, is_held: bool) -> Any:
     recipe, settings = recipe_for(config), training_settings(config)
     envs = settings.batch_size(recipe.envs)
-    arguments = recipe.arguments(Situation(settings, envs, knows_nothing, config.baseline))
+    situation = Situation(settings, envs, config.from_scratch, is_held, config.baseline)
+    arguments = recipe.arguments(situation)
     usual = None if recipe.horizon is None else discount(recipe.horizon, settings)
     if (gamma := usual if config.gamma is None else config.gamma) is not None:
         arguments["gamma"], settings = gamma, settings.replace(shaping_gamma=gamma)
     if config.epsilon is not None:
         arguments |= dict.fromkeys(recipe.epsilons, config.epsilon)
     if recipe.rate is not None:
-        peak = _peak_rate(config, recipe, recipe.rate, knows_nothing)
+        peak = _peak_rate(config, recipe, recipe.rate, situation.knows_nothing)
         arguments["learning_rate"] = lambda left: peak * min(1.0, max(0.0, 2 * left) + 0.02)
     return recipe.algorithm(
         recipe.policy,

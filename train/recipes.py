@@ -33,14 +33,21 @@ class Situation(NamedTuple):
     Attributes:
         settings: The env's.
         envs: How many run side by side.
-        knows_nothing: Whether the policy has everything to learn, and so must explore widely.
+        from_scratch: Whether the policy has learned nothing yet.
+        is_held: Whether its planner is then held to what it was told of moves.
         baseline: Whether REINFORCE subtracts one.
     """
 
     settings: Settings
     envs: int
-    knows_nothing: bool
+    from_scratch: bool
+    is_held: bool
     baseline: bool
+
+    @property
+    def knows_nothing(self) -> bool:
+        """Whether it has everything to learn, and so needs entropy and long steps."""
+        return self.from_scratch and not self.is_held
 
 
 class Recipe(NamedTuple):
@@ -89,7 +96,7 @@ def _ppo(at: Situation) -> Arguments:
 
 
 def _recurrent_ppo(at: Situation) -> Arguments:
-    return _ppo(at._replace(knows_nothing=False)) | {"ent_coef": 0.005 * at.knows_nothing}
+    return _ppo(at._replace(from_scratch=False)) | {"ent_coef": 0.005 * at.knows_nothing}
 
 
 def _a2c(at: Situation) -> Arguments:
@@ -118,7 +125,7 @@ def _dqn(at: Situation) -> Arguments:
         "batch_size": 4 * at.envs,
         "train_freq": 2,  # In steps of all the envs together.
         "target_update_interval": 2000,
-        "exploration_initial_eps": 1.0 if at.knows_nothing else 0.1,
+        "exploration_initial_eps": 1.0 if at.from_scratch else 0.1,
         "exploration_fraction": 0.3,
     }
 

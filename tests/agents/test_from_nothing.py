@@ -27,7 +27,7 @@ def test_each_algorithm_finds_shortest_paths(algo):
     assert scores.success > 0.97 and scores.shortest > 0.9
 
 
-@pytest.mark.parametrize(("algo", "steps"), [("a2c", 40_000), ("sarsa", 60_000), ("dqn", 10_000)])
+@pytest.mark.parametrize(("algo", "steps"), [("a2c", 40_000), ("sarsa", 60_000), ("dqn", 20_000)])
 def test_a_long_maze_is_learned_from_its_start(algo, steps):
     world = {"map": AWKWARD / "maze21.txt"}
     assert evaluate(learned(steps, algo=algo, env=world), start=(1, 1)).shortest == 1

@@ -58,7 +58,7 @@ def test_a_right_policy_is_held_unless_the_user_chose_an_epsilon(algorithm, opti
 
 
 def test_a_weak_policy_is_not_held():
-    model = PPO(VINPolicy, make(), seed=0)
+    model = PPO(VINPolicy, make(), policy_kwargs={"init": "random"}, seed=0)
     pretrain(model, 10)
     assert epsilon(model) == pytest.approx(1e-5)
 
