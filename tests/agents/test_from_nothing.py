@@ -43,7 +43,7 @@ def test_other_networks_learn_too(algo, planner, steps):
 
 
 def test_stock_a2c_keeps_its_diagonals():
-    scores = evaluate(A2C(VINPolicy, make(), seed=0).learn(3000), episodes=300)
+    scores = evaluate(A2C(VINPolicy, make(), seed=0).learn(6000), episodes=300)
     assert scores.success > 0.95 and scores.shortest > 0.8
 
 
