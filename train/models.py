@@ -101,8 +101,8 @@ def training_settings(config: RunConfig) -> Settings:
     settings = config.settings
     if not config.from_scratch or settings.levels:  # Another start would draw other levels.
         return settings
-    is_far = settings.has_one_map and longest_route(settings) > _NEAR
-    anywhere = is_far or recipe_for(config).imitates
+    imitates = recipe_for(config).imitates
+    anywhere = imitates or (settings.has_one_map and longest_route(settings) > _NEAR)
     return settings.replace(start=None) if anywhere else settings
 
 
