@@ -25,6 +25,9 @@ from gridnav_env.jit import inline, kernel
 
 _ROUNDING = 1e-6
 """Of a reward, as a share of their range."""
+_LEAST_EXPLAINED = 0.5
+"""Trees whose chances add up to less have missed the usual outcome. A run of luck can hide a crash
+from one tree, and to scale up the rest would make a wall look safe."""
 _IN_A_ROW = np.arange(SLOTS)
 """A situation is a line of cells, with the agent at 0 and each slot at its own number."""
 
@@ -147,7 +150,7 @@ class Rules(Growing):
     def predict(self, situations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each outcome's chance and reward in some situations, both (N, T).
 
-        An action's chances add up to 1, or to 0 where the trees allow none of its outcomes.
+        An action's chances add up to 1, or to 0 where the trees leave most of it unexplained.
         """
         trees = self.links.numpy(), self.means.numpy()
         return _predict(trees, self.spans, np.ascontiguousarray(situations))
@@ -202,9 +205,8 @@ def weigh(
     for outcome in range(span[0], span[1]):
         chances[outcome] = ask(trees, outcome, cells, at, around)
         total += chances[outcome]
-    if total > 0:
-        for outcome in range(span[0], span[1]):
-            chances[outcome] /= total
+    for outcome in range(span[0], span[1]):
+        chances[outcome] = chances[outcome] / total if total >= _LEAST_EXPLAINED else 0.0
 
 
 @kernel

@@ -123,6 +123,20 @@ def test_a_run_of_luck_does_not_make_a_hole_safe():
     assert chances(WALL_AHEAD, GOAL_NEAR)[0, 1, 1] == pytest.approx(1 / 3, abs=0.01)
 
 
+def test_a_run_of_luck_does_not_make_a_wall_safe():
+    """One try in five veers back. All four did with a wall ahead and the goal near."""
+    floor = [
+        ([], 0, 1, 0, 4000),
+        ([], 0, -1, 0, 1000),
+        ([GOAL_NEAR], 0, 1, 0, 400),
+        ([GOAL_NEAR], 0, -1, 0, 100),
+    ]
+    wall = [([WALL_AHEAD], 0, 0, 1, 160), ([WALL_AHEAD], 0, -1, 0, 40)]
+    chances = fitted(*floor, *wall, ([WALL_AHEAD, GOAL_NEAR], 0, -1, 0, 4))
+    assert chances(WALL_AHEAD)[0, 0, 1] == pytest.approx(0.8, abs=0.01)
+    assert chances(WALL_AHEAD, GOAL_NEAR)[0, -1, 0] <= 0.21
+
+
 @pytest.mark.parametrize(
     "world",
     [
