@@ -21,6 +21,7 @@ from train.config import RunConfig
 
 FORMAT = 3
 RUN_FILE, STATE_FILE, SCORES_FILE = "run.json", "checkpoint.safetensors", "scores.json"
+IMITATED_FILE, RULES_FILE = "imitated.safetensors", "rules.txt"
 _LOCK_FILE = ".lock"
 _PACKAGES = "gridnav", "torch", "stable_baselines3", "sb3_contrib", "gymnasium", "numba", "numpy"
 

@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ from agents.imitation.taste import Following
 from agents.other_envs import FIRST_SEEDS, make_env
 from agents.progress import progress_bar
 from agents.storage.agent_files import AGENT_FILE
-from agents.storage.files import write_atomically, writing
+from agents.storage.files import writing
 from agents.training_env import TrainingEnv
 from gridnav_env.maps.files import decoding
 from gridnav_env.simulator import Simulator
@@ -28,40 +28,21 @@ from train import models
 from train.callbacks import BetweenUpdates, Curriculum
 from train.config import RunConfig
 from train.folder import (
+    IMITATED_FILE,
     RUN_FILE,
-    SCORES_FILE,
     STATE_FILE,
     Checkpoint,
     claim,
     read_config,
     write_config,
     write_csv,
-    write_json,
 )
+from train.reports import Result, draw_run, remarks_on
 
-IMITATED_FILE, RULES_FILE = "imitated.safetensors", "rules.txt"
 _REVIEWS = {"imitation": 5, "reinforcement": 10}
 _EARLY_REVIEWS = 0.01, 0.02, 0.05
 """The shares of a phase at which a learner that knew nothing is scored as well. It learns fast."""
-_USELESS, _NEAR_OPTIMAL = 0.5, 0.1
-"""A run warns below this success, unless its regret shows that no agent could do much better."""
 _SAVE_SECONDS = 20
-
-
-class Result(NamedTuple):
-    """A run's scores, its training time, and what ``pretrain`` reported.
-
-    ``split`` is where the scores come from: ``"test"``, unless the map has no goal to spare for it.
-    ``remarks`` say why the agent may be of little use.
-    """
-
-    scores: Scores
-    seconds: float
-    held_out_error: float | None
-    split: str
-    following: Following | None = None
-    objective: str | None = None
-    remarks: tuple[str, ...] = ()
 
 
 def train(
@@ -154,25 +135,11 @@ class Run:
             split,
             following,
             notes.get("objective"),
-            tuple(notes.get("remarks") or self._remarks_on(scores)),
+            tuple(notes.get("remarks") or remarks_on(scores, self.config)),
         )
-        facts = {name: getattr(result, name) for name in Result._fields[1:]}
-        facts["following"] = following and following._asdict() | {"learned": following.learned}
-        write_json(self.folder / SCORES_FILE, scores.to_json() | facts)
-        self._draw(agent)
+        result.save(self.folder)
+        draw_run(agent, self.config, notes["metrics"], self.folder)
         return result
-
-    def _remarks_on(self, scores: Scores) -> list[str]:
-        if scores.success >= _USELESS or (
-            scores.regret is not None and scores.regret < _NEAR_OPTIMAL
-        ):
-            return []
-        cure = "give it more --steps"
-        if self.config.pretrain:
-            cure = "give it more --imitation-steps, or try --planner converged"
-        elif self.config.from_scratch and self.recipe.imitates:
-            cure += ", or let it imitate first: drop --no-pretrain"
-        return [f"the agent reaches the goal in only {scores.success:.0%} of its tasks; {cure}"]
 
     def _imitate(self) -> None:
         assert self.pretraining is not None
@@ -222,9 +189,8 @@ class Run:
         self._bar.update(share - self._bar.n)
         due = 1 + int(share * _REVIEWS[notes["phase"]])  # The first comes at the start.
         is_new = self.config.from_scratch or notes["phase"] == "imitation"
-        if (
-            is_new and self.settings.is_static and not self.config.env_id
-        ):  # Elsewhere scores are dear.
+        is_cheap_to_score = self.settings.is_static and not self.config.env_id
+        if is_new and is_cheap_to_score:
             due += sum(share >= early for early in _EARLY_REVIEWS)
         if due > notes["reviews"]:
             notes["reviews"] = due
@@ -321,19 +287,3 @@ class Run:
             if (kept := self.folder / AGENT_FILE).exists():
                 diverged.add_note(f"the last good agent is {kept}")
             raise diverged from error
-
-    def _draw(self, agent: Agent) -> None:
-        from train.drawing import episodes, plots
-        from train.drawing.files import save_frames
-
-        name = ", ".join(filter(None, (self.config.planner, self.config.algo.replace("none", ""))))
-        plots.learning_curve(
-            self.notes["metrics"], name, self.folder / "curve.png", self.settings.has_fog
-        )
-        if (rules := episodes.beliefs_picture(agent)) is not None:
-            save_frames([rules], self.folder / "beliefs.png")
-        if agent.abilities.any_env:
-            write_atomically(self.folder / RULES_FILE, agent.rules() + "\n")
-        if self.recipe.tabular:
-            frames = episodes.episode_frames(agent, last_only=True)
-            save_frames(frames, self.folder / "table.png")

@@ -50,8 +50,8 @@ def _if_stopped(advice: str, begun: Path) -> Iterator[None]:
 
 def _train(flags: Flags) -> int:
     from train.config import RunConfig
-    from train.folder import RUN_FILE, new_folder, read_config
-    from train.runs import RULES_FILE, Run
+    from train.folder import RULES_FILE, RUN_FILE, new_folder, read_config
+    from train.runs import Run
 
     env, options = _take_env(flags), take(flags, "init", "iterations", "symmetric")
     out, resume = flags.pop("out", None), flags.pop("resume", False)

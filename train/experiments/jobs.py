@@ -18,8 +18,8 @@ from agents import evaluate, expert_demonstrations
 from train.config import RunConfig
 from train.experiments.files import Job
 from train.experiments.modules import import_modules
-from train.folder import Checkpoint
-from train.runs import IMITATED_FILE, train
+from train.folder import IMITATED_FILE, Checkpoint
+from train.runs import train
 
 Record = dict[str, list[dict[str, Any]]]
 """A run's ``rows`` of scores, one for each test, and the ``curve`` of its reviews."""
