@@ -101,7 +101,7 @@ def _for_each_cell(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.n
 
 
 def show_value_iteration(
-    agent: Any = None, seed: int = 0, title: str | None = None, **settings: Any
+    agent: Any = None, seed: int = 0, title: str | None = None, gamma: float = 1.0, **settings: Any
 ) -> Picture:
     """Values spreading from the goal, a step of value iteration to each frame.
 
@@ -110,8 +110,12 @@ def show_value_iteration(
             values no longer change.
         seed: The task's seed.
         title: A heading.
+        gamma: The discount of exact value iteration.
         **settings: The env's arguments.
     """
+    gamma = checks.number("gamma", gamma, 0, 1)
+    if agent is not None and gamma != 1:
+        raise ValueError("a VIN has learned its own discount; drop gamma, or the agent")
     agent = None if agent is None else as_agent(agent, **settings)
     simulator = Simulator(
         Settings.of(**{"split": "test"} | settings)
@@ -120,5 +124,5 @@ def show_value_iteration(
     )
     simulator.seed(seed)
     simulator.reset()
-    frames = exact_sweeps(simulator) if agent is None else learned_sweeps(agent, simulator)
+    frames = exact_sweeps(simulator, gamma) if agent is None else learned_sweeps(agent, simulator)
     return Picture((frame for frame in frames for _ in range(2)), title)

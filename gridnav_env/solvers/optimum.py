@@ -10,25 +10,29 @@ from gridnav_env.randomness import Record
 _ANY = np.zeros((0, 0, 0, 0), np.bool_)
 
 
-def optimal_values(planes: np.ndarray, rules: Record, horizon: int) -> np.ndarray:
+def optimal_values(
+    planes: np.ndarray, rules: Record, horizon: int, gamma: float = 1.0
+) -> np.ndarray:
     """The best expected return from each state (O, H, W) of a map, in ``horizon`` steps.
 
-    Value iteration: Vₜ₊₁(s) = maxₐ Σ p(m | a) [r(s, m) + Vₜ(s′)], undiscounted and unshaped.
+    Value iteration: Vₜ₊₁(s) = maxₐ Σ p(m | a) [r(s, m) + γ Vₜ(s′)], unshaped.
     """
-    return _sweep(planes, rules, horizon, _ANY)
+    return _sweep(planes, rules, horizon, gamma, _ANY)
 
 
 def policy_values(
     planes: np.ndarray, rules: Record, horizon: int, chosen: np.ndarray
 ) -> np.ndarray:
-    """The same for a policy that picks evenly among a state's ``chosen`` actions (O, H, W, A)."""
+    """The same, with γ = 1, for a policy that picks evenly among ``chosen`` (O, H, W, A)."""
     if chosen.shape != (rules["poses"], *planes.shape[1:], rules["actions"]):
         raise ValueError(f"chosen must have shape (poses, rows, cols, actions); got {chosen.shape}")
-    return _sweep(planes, rules, horizon, np.ascontiguousarray(chosen, np.bool_))
+    return _sweep(planes, rules, horizon, 1.0, np.ascontiguousarray(chosen, np.bool_))
 
 
 @kernel
-def _sweep(planes: np.ndarray, rules: Record, horizon: int, chosen: np.ndarray) -> np.ndarray:
+def _sweep(
+    planes: np.ndarray, rules: Record, horizon: int, gamma: float, chosen: np.ndarray
+) -> np.ndarray:
     _, rows, cols = planes.shape
     free = np.flatnonzero(planes[WALLS] == 0)
     count, ended = rules.poses * len(free), rules.poses * rows * cols
@@ -48,7 +52,8 @@ def _sweep(planes: np.ndarray, rules: Record, horizon: int, chosen: np.ndarray) 
     for _ in range(horizon):
         for move in range(rules.actions):
             for index in range(count):
-                returns[move, index] = rewards[move, index] + values[successors[move, index]]
+                later = values[successors[move, index]]
+                returns[move, index] = rewards[move, index] + gamma * later
         updated[:] = 0.0 if chosen.size else -np.inf
         for action in range(rules.actions):
             (ahead, steady), (left, slips), (right, _) = veers(rules, action)

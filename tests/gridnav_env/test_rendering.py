@@ -178,6 +178,17 @@ def test_exact_value_iteration_runs_until_it_has_converged_on_one_scale(monkeypa
     assert (first_scale.levels == last_scale.levels).all() and not marks.where[:2, 3].any()
 
 
+@pytest.mark.parametrize(("gamma", "value", "step"), [(1, 0.7, 1), (0.5, 0.2, -1)])
+def test_a_discount_makes_a_near_small_prize_the_better(monkeypatch, gamma, value, step):
+    """A pit that pays 0.3 is one step away, and the goal three. A step costs 0.1."""
+    panels, draw = [], sweeps.value_panel
+    monkeypatch.setattr(sweeps, "value_panel", lambda *one: panels.append(one) or draw(*one))
+    world = {"terrain": ["pit"], "zones": ["H"], "hazard_reward": 0.3, "step_cost": 0.1}
+    show_value_iteration(map=["HS..G"], moves=4, gamma=gamma, **world)
+    marks = panels[-1][-1]
+    assert marks.numbers[0, 1] == pytest.approx(value) and marks.steps[0, 1, 1] == step
+
+
 def test_a_map_names_its_moves_and_a_picture_takes_a_title_and_any_format(tmp_path):
     rows, east = ["S...", "...G"], np.full(8, 1)
     assumed, told = (

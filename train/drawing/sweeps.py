@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -25,18 +26,19 @@ def _shown_steps(last: int) -> list[int]:
     return np.union1d(early, late).tolist()
 
 
-def exact_sweeps(simulator: Simulator) -> Iterator[np.ndarray]:
+def exact_sweeps(simulator: Simulator, gamma: float) -> Iterator[np.ndarray]:
     """The optimal values for a growing horizon, on one scale, until they no longer change."""
     if simulator.settings.movers:
         raise ValueError("exact values are those of a map that stands still; drop movers")
     (planes,), rules, motion = simulator.maps, simulator.settings.rules, simulator.settings.motion
     shown = (solve(simulator.maps, rules).distance[0] < np.inf).all(axis=0) & (planes[GOAL] == 0)
-    final, last = optimal_values(planes, rules, _MOST_STEPS), 1
-    while np.abs(optimal_values(planes, rules, last) - final)[:, shown].max() > _UNSEEN_CHANGE:
+    after = partial(optimal_values, planes, rules, gamma=gamma)
+    final, last = after(_MOST_STEPS), 1
+    while np.abs(after(last) - final)[:, shown].max() > _UNSEEN_CHANGE:
         last = min(last + 1 + last // 4, _MOST_STEPS)
 
     steps = _shown_steps(last)
-    values = np.array([optimal_values(planes, rules, step) for step in steps])
+    values = np.array([after(step) for step in steps])
     best = values.max(axis=1)
     scale = heat(best, np.broadcast_to(shown, best.shape), "viridis", by_rank=0)
     scene = simulator.scene()._replace(planes=planes, seen=None)
@@ -44,9 +46,7 @@ def exact_sweeps(simulator: Simulator) -> Iterator[np.ndarray]:
         if motion.poses > 1:
             arrows = motion.headings[values[index].argmax(axis=0)]
         else:
-            arrows = motion.offset[
-                0, greedy_actions(planes, rules, optimal_values(planes, rules, step - 1))[0]
-            ]
+            arrows = motion.offset[0, greedy_actions(planes, rules, gamma * after(step - 1))[0]]
         own = scale._replace(colours=scale.colours[index])
         panel = value_panel(
             f"Values after step {step}", scene, own, Marks(shown, arrows, best[index])
