@@ -59,7 +59,7 @@ def _describe(route: Any, as_waypoints: bool) -> str:
     size = f"{route.length:.3f} cells; row col"
     if route.frame is not None:
         size = f"{route.world_length:.3f} m; x y" + " yaw" * as_waypoints
-    lines = (" ".join(map(str, point)) for point in points)
+    lines = (" ".join(str(round(number, 6)) for number in point) for point in points)
     return "\n".join([f"# {len(route.path) - 1} moves, {size}", *lines])
 
 
