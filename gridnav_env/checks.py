@@ -101,3 +101,14 @@ def wall_array(value: Any) -> np.ndarray:
     if array.dtype.kind == "f" and np.isnan(array).any():
         raise ValueError("map holds NaN; use 0 for free cells and 1 for walls")
     return np.ascontiguousarray(array != 0)
+
+
+def actions(given: np.ndarray, count: int, where: np.ndarray) -> np.ndarray:
+    """Returns an action for each state (…, H, W) as ints. Only those ``where`` (H, W) matter."""
+    chosen = np.where(where, given, 0)
+    if len(wrong := np.argwhere(~np.isin(chosen, range(count)))):
+        raise ValueError(
+            f"actions must be whole numbers from 0 to {count - 1}; got {chosen[*wrong[0]]} at "
+            f"{tuple(wrong[0].tolist())}"
+        )
+    return chosen.astype(int)

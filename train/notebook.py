@@ -2,7 +2,7 @@
 
 import base64
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from gridnav_env import checks
 from gridnav_env.dynamics.motion import MOTIONS
 from gridnav_env.grid import GOAL, TERRAIN, WALLS
 from gridnav_env.maps import as_map
+from gridnav_env.maps.zones import characters_of, read_zones
+from gridnav_env.options import PIT
+from gridnav_env.rendering.frames import ground_colours
 from gridnav_env.scene import Scene
 from gridnav_env.settings import Settings
 from gridnav_env.simulator import Simulator
@@ -57,6 +60,8 @@ def show_map(
     start: Any = None,
     goal: Any = None,
     title: str | None = None,
+    terrain: Sequence[Any] = (),
+    zones: Any = None,
 ) -> Picture:
     """Any values and actions over a map.
 
@@ -68,14 +73,20 @@ def show_map(
         start: A cell to mark. By default a text map's.
         goal: Likewise. It shows no value and no action.
         title: A heading.
+        terrain: As for the env. A pit shows no value and no action.
+        zones: Likewise, one for each of ``terrain``.
     """
-    grid, steps, numbers, caption = as_map(map), None, None, ""
+    grid, steps, numbers, caption = as_map(map, characters_of(zones)), None, None, ""
     start, goal = grid.start if start is None else start, grid.goal if goal is None else goal
-    planes = np.zeros((TERRAIN, *grid.walls.shape), np.int8)
-    planes[WALLS] = grid.walls
+    ground = np.zeros((0, *grid.walls.shape), bool) if zones is None else read_zones(zones, grid)
+    if len(ground) != len(terrain):
+        raise ValueError(f"give one of zones for each of terrain; got {zones!r} and {terrain!r}")
+    planes = np.zeros((TERRAIN + len(ground), *grid.walls.shape), np.int8)
+    planes[WALLS], planes[TERRAIN:] = grid.walls & ~ground.any(axis=0), ground
+    pits = np.asarray(ground[[kind == PIT for kind in terrain]].any(axis=0))
     if goal is not None:
-        planes[GOAL][checks.cell("goal", goal, grid.walls)] = 1
-    free = planes.sum(axis=0) == 0
+        planes[GOAL][checks.cell("goal", goal, planes[WALLS])] = 1
+    free = ~(planes[:TERRAIN].any(axis=0) | pits)
     if values is not None:
         numbers = _for_each_cell("values", np.asarray(values, float), free.shape)
         free &= np.isfinite(numbers)
@@ -84,12 +95,14 @@ def show_map(
         if chosen.size in (4 * free.size, 8 * free.size):
             moves, chosen = chosen.shape[-1], chosen.argmax(axis=-1)
         motion = MOTIONS[checks.one_of("moves", moves, (8, 4))]
-        if not np.isin(chosen, range(moves)).all():
-            raise ValueError(f"actions must be whole numbers from 0 to {moves - 1}")
-        steps = motion.offset[0, _for_each_cell("actions", chosen, free.shape).astype(int)]
+        chosen = checks.actions(_for_each_cell("actions", chosen, free.shape), moves, free)
+        steps = motion.offset[0, chosen]
         caption = f"moves={moves}: 0 is N, 1 is {motion.names[1]}, …"
     scale = heat(np.zeros(free.shape) if numbers is None else numbers, free, "viridis", by_rank=0)
-    scene = Scene(planes, [] if start is None else [checks.cell("start", start, grid.walls)])
+    if numbers is None:
+        scale = scale._replace(colours=ground_colours(planes))
+    route = [] if start is None else [checks.cell("start", start, planes[WALLS])]
+    scene = Scene(planes, route, pits=pits)
     panel = value_panel(caption, scene, scale, Marks(free, steps, numbers))
     return Picture([side_by_side([panel._replace(heat=None) if numbers is None else panel])], title)
 

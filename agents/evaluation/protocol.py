@@ -26,7 +26,9 @@ from agents.policies.table import TablePolicy
 from agents.progress import progress_bar
 from agents.storage.agent_files import as_agent
 from gridnav_env import checks
+from gridnav_env.grid import GOAL, WALLS
 from gridnav_env.settings import Settings
+from gridnav_env.simulator import Simulator
 from gridnav_env.spaces import spaces_for
 from gridnav_env.tabular import require_fixed_goal
 
@@ -61,7 +63,7 @@ def evaluate(
             that of ``reset(seed=10**6 + seed + i)``. A model's own env is made in that way.
         **settings: The env's arguments, where they differ from those that the agent learned in.
     """
-    is_table = isinstance(agent, np.ndarray | list)
+    is_table = isinstance(agent, np.ndarray | list | tuple)
     agent = _table_agent(agent, settings) if is_table else as_agent(agent, **settings)
     if episodes is not None:
         checks.whole("episodes", episodes, 1, 10**7)
@@ -71,7 +73,8 @@ def evaluate(
     if env is None:
         chosen = _choose_tasks(agent, tasks, episodes, seed, deterministic, settings)
         parts = _play_tasks(agent, chosen, deterministic)
-        return _gather(parts, chosen.total, chosen.provenance, seed, progress)
+        provenance = chosen.provenance._replace(unseen=None) if is_table else chosen.provenance
+        return _gather(parts, chosen.total, provenance, seed, progress)
     if tasks is not None or settings:
         raise ValueError("an env has its own tasks and arguments; give those, or env, not both")
     with testing_env(env) as (played, first_seed):
@@ -86,14 +89,16 @@ def _table_agent(given: Any, arguments: dict[str, Any]) -> Agent:
     require_fixed_goal(settings, "an array of actions")
     policy = TablePolicy(*spaces_for(settings))
     (states, count), shape = policy.table.shape, tuple(policy.q.shape[:-1])
-    if actions.shape not in (shape, (states,)) or not np.isin(actions, range(count)).all():
-        raise ValueError(
-            f"actions must be whole numbers from 0 to {count - 1}, of shape {shape} or "
-            f"({states},); got shape {actions.shape}"
-        )
+    if actions.shape not in (shape, (states,)):
+        raise ValueError(f"actions must be of shape {shape} or ({states},); got {actions.shape}")
+    simulator = Simulator(settings)
+    simulator.reset()
+    planes = simulator.maps[0]
+    moves_on = (planes[WALLS] == 0) & (planes[GOAL] == 0) & ~settings.pits_on(planes)
+    actions = checks.actions(actions.reshape(shape), count, moves_on)
     if "moves" not in arguments and actions.max() < 4:
         raise ValueError("these actions may be those of 4 moves or of 8; give moves")
-    policy.table[np.arange(states), actions.ravel().astype(int)] = 1
+    policy.table[np.arange(states), actions.ravel()] = 1
     return Agent(policy, settings)
 
 

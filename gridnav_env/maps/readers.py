@@ -63,6 +63,8 @@ def is_text_rows(source: Any) -> bool:
 
 def as_map(source: Any, zones: str = "") -> GridMap:
     """Takes a file's path, what ``read_map`` returned, text rows, or a 2-D array of numbers."""
+    if isinstance(source, str) and "\n" in source:
+        raise ValueError("a string names a map's file; give rows as a list, from str.splitlines")
     if isinstance(source, str | os.PathLike):
         return read_map(source, zones=zones)
     if isinstance(source, GridMap):

@@ -153,9 +153,9 @@ def _code_points(rows: Iterable[tuple[int, str]], allowed: str | None, width: in
             cure = "replace it with spaces"
             if allowed is not None and found[0] != "\t":
                 cure = (
-                    f"use {' '.join(allowed.replace(' ', ''))}; or make it a kind of ground, as in "
-                    f"--terrain pit --zones {found[0]!r}; or name the walls with --walls, which "
-                    "makes all else plain floor"
+                    f"use {' '.join(allowed.replace(' ', ''))}; or name the walls with --walls, "
+                    "which makes all else plain floor; or, to train or to draw with another kind "
+                    f"of ground, give terrain and zones, as in --terrain pit --zones {found[0]!r}"
                 )
             raise ValueError(
                 f"line {number}, column {found.start() + 1}: unknown character {found[0]!r}; {cure}"

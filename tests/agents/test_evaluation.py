@@ -224,12 +224,14 @@ def test_a_route_with_a_bump_is_not_the_shortest():
 
 def test_an_array_of_actions_is_marked():
     world = {"map": ["S..", ".#G"], "moves": 4}
-    right, wrong = evaluate([[1, 1, 2], [0, 0, 0]], **world), evaluate(np.full(6, 1), **world)
+    right, wrong = evaluate(((1, 1, 2), (0, -1, None)), **world), evaluate(np.full(6, 1), **world)
     assert (right.success, right.regret, wrong.success) == (1, 0, 0)
-    assert wrong.regret == pytest.approx(2)
+    assert wrong.regret == pytest.approx(2) and right.unseen is None
+    with_pit = {"map": ["S..", "X#G"], "terrain": ["pit"], "zones": ["X"], "moves": 4}
+    assert evaluate([1, 1, 2, np.nan, np.nan, np.nan], **with_pit).regret == 0
     for actions, rules, words in (
         (np.zeros((3, 2)), world, "of shape \\(2, 3\\)"),
-        (np.full(6, 4), world, "from 0 to 3"),
+        ([1, 4, 2, 0, 0, 0], world, r"from 0 to 3; got 4 at \(0, 1\)"),
         (np.zeros(6), {"map": world["map"]}, "give moves"),
         (np.zeros((16, 16)), {}, "needs a fixed map"),
     ):

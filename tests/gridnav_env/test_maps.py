@@ -306,6 +306,11 @@ def test_spaces_and_separators(tmp_path, text, rows):
     assert np.array_equal(read_map(write(tmp_path / "a.txt", text)).walls, drawn(*rows))
 
 
+def test_rows_in_one_string_are_not_taken_for_a_file():
+    with pytest.raises(ValueError, match="give rows as a list"):
+        make(map="S..\n##.\nG..")
+
+
 def test_a_given_goal_overrides_several_marked_ones(tmp_path):
     path = write(tmp_path / "a.txt", "S.G\n..G\n")
     assert make(map=path, goal=(1, 1)).unwrapped.settings.goal == (1, 1)

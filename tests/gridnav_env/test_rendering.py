@@ -189,6 +189,18 @@ def test_a_discount_makes_a_near_small_prize_the_better(monkeypatch, gamma, valu
     assert marks.numbers[0, 1] == pytest.approx(value) and marks.steps[0, 1, 1] == step
 
 
+def test_a_map_shows_its_pits_and_ignores_what_is_given_where_no_move_is_made():
+    world = {"map": ["S~.G", ".#.X"], "terrain": [3, "pit"], "zones": ["~", "X"], "moves": 4}
+    values, actions = np.arange(8.0), np.ones(8)
+    plain = show_map(values=values, actions=actions, **world).frames[0]
+    values[[3, 5, 7]], actions[[3, 5, 7]] = 99, -1
+    assert (show_map(values=values, actions=actions, **world).frames[0] == plain).all()
+    actions[1] = 2
+    assert (show_map(values=values, actions=actions, **world).frames[0] != plain).any()
+    with pytest.raises(ValueError, match="one of zones for each of terrain"):
+        show_map(["S.XG"], zones=["X"])
+
+
 def test_a_map_names_its_moves_and_a_picture_takes_a_title_and_any_format(tmp_path):
     rows, east = ["S...", "...G"], np.full(8, 1)
     assumed, told = (
