@@ -105,10 +105,10 @@ def wall_array(value: Any) -> np.ndarray:
 
 def actions(given: np.ndarray, count: int, where: np.ndarray) -> np.ndarray:
     """Returns an action for each state (…, H, W) as ints. Only those ``where`` (H, W) matter."""
-    chosen = np.where(where, given, 0)
+    chosen = np.where(where, given.astype(object), 0)
     if len(wrong := np.argwhere(~np.isin(chosen, range(count)))):
         raise ValueError(
-            f"actions must be whole numbers from 0 to {count - 1}; got {chosen[*wrong[0]]} at "
+            f"actions must be whole numbers from 0 to {count - 1}; got {chosen[*wrong[0]]!r} at "
             f"{tuple(wrong[0].tolist())}"
         )
     return chosen.astype(int)

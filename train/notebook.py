@@ -2,7 +2,7 @@
 
 import base64
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,10 @@ import numpy as np
 from agents.storage.agent_files import as_agent
 from gridnav_env import checks
 from gridnav_env.dynamics.motion import MOTIONS
-from gridnav_env.grid import GOAL, TERRAIN, WALLS
+from gridnav_env.grid import GOAL, PIT, TERRAIN, WALLS
 from gridnav_env.maps import as_map
 from gridnav_env.maps.zones import characters_of, read_zones
-from gridnav_env.options import PIT
+from gridnav_env.options import Options
 from gridnav_env.rendering.frames import ground_colours
 from gridnav_env.scene import Scene
 from gridnav_env.settings import Settings
@@ -60,7 +60,7 @@ def show_map(
     start: Any = None,
     goal: Any = None,
     title: str | None = None,
-    terrain: Sequence[Any] = (),
+    terrain: Any = (),
     zones: Any = None,
 ) -> Picture:
     """Any values and actions over a map.
@@ -79,6 +79,7 @@ def show_map(
     grid, steps, numbers, caption = as_map(map, characters_of(zones)), None, None, ""
     start, goal = grid.start if start is None else start, grid.goal if goal is None else goal
     ground = np.zeros((0, *grid.walls.shape), bool) if zones is None else read_zones(zones, grid)
+    terrain = Options(terrain=terrain).terrain
     if len(ground) != len(terrain):
         raise ValueError(f"give one of zones for each of terrain; got {zones!r} and {terrain!r}")
     planes = np.zeros((TERRAIN + len(ground), *grid.walls.shape), np.int8)
@@ -91,7 +92,7 @@ def show_map(
         numbers = _for_each_cell("values", np.asarray(values, float), free.shape)
         free &= np.isfinite(numbers)
     if actions is not None:
-        chosen = np.asarray(actions)
+        chosen = np.asarray(actions, object)
         if chosen.size in (4 * free.size, 8 * free.size):
             moves, chosen = chosen.shape[-1], chosen.argmax(axis=-1)
         motion = MOTIONS[checks.one_of("moves", moves, (8, 4))]

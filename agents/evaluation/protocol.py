@@ -32,6 +32,10 @@ from gridnav_env.simulator import Simulator
 from gridnav_env.spaces import spaces_for
 from gridnav_env.tabular import require_fixed_goal
 
+_PATIENCE = 2000
+"""The time limit for an array of actions under slip. Homework solves a model with no limit, and
+the usual one would mark a careful optimum below a hasty mistake."""
+
 
 def evaluate(
     agent: Any,
@@ -63,7 +67,7 @@ def evaluate(
             that of ``reset(seed=10**6 + seed + i)``. A model's own env is made in that way.
         **settings: The env's arguments, where they differ from those that the agent learned in.
     """
-    is_table = isinstance(agent, np.ndarray | list | tuple)
+    is_table = isinstance(agent, np.ndarray | torch.Tensor | list | tuple | dict)
     agent = _table_agent(agent, settings) if is_table else as_agent(agent, **settings)
     if episodes is not None:
         checks.whole("episodes", episodes, 1, 10**7)
@@ -85,7 +89,7 @@ def evaluate(
 
 def _table_agent(given: Any, arguments: dict[str, Any]) -> Agent:
     """One that takes given actions, numbered as in ``TabularStates`` or laid out as the map is."""
-    settings, actions = Settings.of(**arguments), np.asarray(given)
+    settings, actions = Settings.of(**arguments), np.asarray(given, object)
     require_fixed_goal(settings, "an array of actions")
     policy = TablePolicy(*spaces_for(settings))
     (states, count), shape = policy.table.shape, tuple(policy.q.shape[:-1])
@@ -99,6 +103,8 @@ def _table_agent(given: Any, arguments: dict[str, Any]) -> Agent:
     if "moves" not in arguments and actions.max() < 4:
         raise ValueError("these actions may be those of 4 moves or of 8; give moves")
     policy.table[np.arange(states), actions.ravel()] = 1
+    if settings.slip and settings.max_steps is None:
+        settings = settings.replace(max_steps=max(_PATIENCE, 2 * states))
     return Agent(policy, settings)
 
 

@@ -50,19 +50,21 @@ def exact_returns(simulator: Simulator, tasks: Columns, table: np.ndarray | None
     settled = (tasks["steps"] <= limits) & (teacher >= quitting_return(rules, limits))
     if rules["pits"] or settings.movers:
         settled &= teacher >= settings.hazard_reward - rules["step_cost"]
+    solved, values = None, list[np.ndarray]()
     for index in np.flatnonzero(~(settled & settings.teacher_is_right)):
         planes, limit = simulator.maps[index], int(limits[index])
         work = motion.poses * settings.cells * min(limit, 8 * sum(settings.size))
         if settings.movers or work > _EXACT_WORK:
             teacher[index] = optimal[index] = np.nan
             continue
-        start = tuple(simulator.episodes["start"][index])
-        taught = solve(planes[None], rules).optimal
-        optimal[index] = optimal_values(planes, rules, limit)[start]
-        teacher[index] = policy_values(planes, rules, limit, taught[0])[start]
-        if table is not None and settings.slip:
-            chosen = np.eye(motion.actions, dtype=bool)[table[index]]
-            expected[index] = policy_values(planes, rules, limit, chosen)[start]
+        if (problem := (planes.tobytes(), limit)) != solved:  # A fixed map and goal recur.
+            policies = [solve(planes[None], rules).optimal[0]]
+            if table is not None and settings.slip:
+                policies.append(np.eye(motion.actions, dtype=bool)[table[index]])
+            solved, values = problem, [optimal_values(planes, rules, limit)]
+            values += [policy_values(planes, rules, limit, chosen) for chosen in policies]
+        for column, own in zip((optimal, teacher, expected), values, strict=False):
+            column[index] = own[*simulator.episodes["start"][index]]
     return {
         "teacher": tasks.get("teacher", teacher),
         "optimal": optimal,

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
 
@@ -222,9 +223,18 @@ def test_a_route_with_a_bump_is_not_the_shortest():
     assert (scores.success, scores.collision, scores.shortest) == (1, 1, 0)
 
 
+def test_under_slip_the_careful_optimum_gets_the_best_mark():
+    world = {"map": ["...G", ".#.X", "S..."], "terrain": ["pit"], "zones": ["X"], "moves": 4}
+    world |= {"on_collision": "stay", "slip": 0.2}
+    careful, hasty = [1, 1, 1, 0, 0, 0, 3, 0, 0, 3, 3, 2], [1, 1, 1, 0, 0, 0, 0, 0, 0, 1, 0, 3]
+    assert evaluate(torch.tensor(careful), **world).regret == pytest.approx(0, abs=1e-9)
+    assert evaluate(hasty, **world).regret > 0.01
+    assert evaluate(careful, **world, max_steps=14).regret > 0.04
+
+
 def test_an_array_of_actions_is_marked():
     world = {"map": ["S..", ".#G"], "moves": 4}
-    right, wrong = evaluate(((1, 1, 2), (0, -1, None)), **world), evaluate(np.full(6, 1), **world)
+    right, wrong = evaluate(((1, 1, 2), (0, "#", None)), **world), evaluate(np.full(6, 1), **world)
     assert (right.success, right.regret, wrong.success) == (1, 0, 0)
     assert wrong.regret == pytest.approx(2) and right.unseen is None
     with_pit = {"map": ["S..", "X#G"], "terrain": ["pit"], "zones": ["X"], "moves": 4}
@@ -232,6 +242,8 @@ def test_an_array_of_actions_is_marked():
     for actions, rules, words in (
         (np.zeros((3, 2)), world, "of shape \\(2, 3\\)"),
         ([1, 4, 2, 0, 0, 0], world, r"from 0 to 3; got 4 at \(0, 1\)"),
+        (list("EESN#G"), world, "got 'E' at"),
+        ({0: 1}, world, "of shape"),
         (np.zeros(6), {"map": world["map"]}, "give moves"),
         (np.zeros((16, 16)), {}, "needs a fixed map"),
     ):

@@ -195,8 +195,11 @@ def test_a_map_shows_its_pits_and_ignores_what_is_given_where_no_move_is_made():
     plain = show_map(values=values, actions=actions, **world).frames[0]
     values[[3, 5, 7]], actions[[3, 5, 7]] = 99, -1
     assert (show_map(values=values, actions=actions, **world).frames[0] == plain).all()
-    actions[1] = 2
-    assert (show_map(values=values, actions=actions, **world).frames[0] != plain).any()
+    turned = np.r_[2, actions[1:]]  # At the start, where the agent must not hide it.
+    east, south = (show_map(actions=one, **world).frames[0] for one in (actions, turned))
+    assert (east != south).any()
+    with pytest.raises(ValueError, match="each a cost or 'pit'"):
+        show_map(["S.XG"], terrain=["pits"], zones=["X"])
     with pytest.raises(ValueError, match="one of zones for each of terrain"):
         show_map(["S.XG"], zones=["X"])
 

@@ -88,7 +88,8 @@ def value_panel(title: str, scene: Scene, values: Heat, marks: Marks) -> Panel:
     """Values under a scene. The goal is left plain: no move is made from it, so it has no value."""
     colours = np.where(scene.planes[GOAL, ..., None], np.array(FLOOR, np.uint8), values.colours)
     size = cell_pixels(colours.shape[:2])
-    if len(scene.route) != 1 or marks.numbers is None or size < _NUMBER_PIXELS:
+    is_bare = marks.numbers is None and marks.steps is None
+    if len(scene.route) != 1 or is_bare or size < _NUMBER_PIXELS:
         return Panel(title, draw_scene(scene, paint(colours), marks.draw), values)
     # A letter marks the start, since the agent would hide the number and the arrow there.
     picture = draw_scene(scene._replace(route=[]), paint(colours), marks.draw)
