@@ -13,6 +13,8 @@ from train.models import recipe_for
 
 _USELESS, _NEAR_OPTIMAL = 0.5, 0.1
 """A run warns below this success, unless its regret shows that no agent could do much better."""
+_TUNED = "gamma", "epsilon", "learning_rate"
+"""A user's own value for one of these is the likeliest cause, and more steps may not cure it."""
 
 
 class Result(NamedTuple):
@@ -42,12 +44,15 @@ def remarks_on(scores: Scores, config: RunConfig) -> list[str]:
     is_near_optimal = scores.regret is not None and scores.regret < _NEAR_OPTIMAL
     if scores.success >= _USELESS or is_near_optimal:
         return []
-    cure = "give it more --steps"
-    if config.pretrain:
-        cure = "give it more --imitation-steps, or try --planner converged"
-    elif config.from_scratch and recipe_for(config).imitates:
-        cure += ", or let it imitate first: drop --no-pretrain"
-    return [f"the agent reaches the goal in only {scores.success:.0%} of its tasks; {cure}"]
+    cures = ["give it more --imitation-steps" if config.pretrain else "give it more --steps"]
+    if config.pretrain and config.planner not in (None, "converged"):
+        cures.append("try --planner converged")
+    if config.from_scratch and recipe_for(config).imitates:
+        cures.append("let it imitate first: drop --no-pretrain")
+    given = [name for name in _TUNED if getattr(config, name) is not None]
+    cures = [f"try the default --{name.replace('_', '-')}" for name in given] + cures
+    advice = ", or ".join(cures)
+    return [f"the agent reaches the goal in only {scores.success:.0%} of its tasks; {advice}"]
 
 
 def draw_run(agent: Agent, config: RunConfig, metrics: list[dict[str, Any]], folder: Path) -> None:

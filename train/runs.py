@@ -50,8 +50,8 @@ def train(
 ) -> Result:
     """Trains an agent into a folder, and returns its scores on the test split.
 
-    Of the pretrained start and ten points of reinforcement learning, the agent kept is the one
-    with the best expected return on the validation split.
+    It is scored on the validation split ten times or more, and the agent kept is the one with the
+    best expected return there.
 
     Args:
         config: What to train.

@@ -62,7 +62,7 @@ class ModelBased(StepwiseAlgorithm):
             raise ValueError(f"ModelBased needs ModelPolicy; got {policy!r}")
         self.epsilon = checks.number("epsilon", epsilon, 0, 1)
         if gamma is not None:
-            options["policy_kwargs"] = {"gamma": gamma} | (options.get("policy_kwargs") or {})
+            options["policy_kwargs"] = (options.get("policy_kwargs") or {}) | {"gamma": gamma}
         options["device"] = "cpu"
         self._surprise = Surprise()
         super().__init__(policy, env, learning_rate=0.0, **options)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 
-from agents import load_agent
+from agents import evaluate, load_agent
 from gridnav_env.settings import Settings
 from tests.worlds import AWKWARD, CLIFF
 from train.callbacks import BetweenUpdates, Curriculum
@@ -19,6 +19,7 @@ from train.config import RunConfig
 from train.folder import RUN_FILE, Checkpoint, claim, new_folder
 from train.models import build_model, discount
 from train.recipes import RECIPES
+from train.reports import remarks_on
 from train.runs import Run, train
 
 QUICK = {"imitation_steps": 60, "steps": 3000, "env": {"size": 8}}
@@ -205,6 +206,22 @@ def test_a_run_that_learned_nothing_says_so_and_has_early_points(gridnav, tmp_pa
     )
     rows = csv.DictReader((tmp_path / "run/metrics.csv").read_text().splitlines())
     assert sum(int(row["step"]) < 2600 for row in rows) == 4
+
+
+def test_gamma_holds_for_a_model_that_begins_from_another(tmp_path):
+    train(RunConfig(algo="model", steps=200, env={"size": 6}), tmp_path)
+    config = RunConfig.inheriting(initial=tmp_path, gamma=0.5)
+    assert Run(config, progress=False).model.policy.blueprint["gamma"] == 0.5
+
+
+def test_a_useless_run_first_suspects_what_its_user_changed():
+    scores = evaluate(np.zeros(6), map=["S..", ".#G"], moves=4)
+    (own,), (converged,) = (
+        remarks_on(scores, RunConfig(**choices))
+        for choices in ({"algo": "dqn", "gamma": 0}, {"planner": "converged"})
+    )
+    assert "; try the default --gamma, or " in own and "--epsilon" not in own
+    assert "--planner converged" in own and converged.endswith("give it more --imitation-steps")
 
 
 def test_gamma_and_epsilon_reach_the_algorithm():

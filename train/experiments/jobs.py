@@ -49,8 +49,7 @@ def run_job(job: Job, threads: int, within: str | None = None) -> Record:
             demos.write_bytes(base64.b64decode(job.demos))
         elif job.maps:
             expert_demonstrations(job.maps, seed=config.seed, **config.env).save(demos)
-        _, seconds, held_out_error, *_ = train(config, folder)
-        rows = []
+        result, rows = train(config, folder), []
         for x, test in job.tests:
             if "tasks" in test:
                 tasks.write_bytes(base64.b64decode(test["tasks"]))
@@ -58,7 +57,8 @@ def run_job(job: Job, threads: int, within: str | None = None) -> Record:
             scores = evaluate(folder, **test).to_json()
             del scores["intervals"], scores["scored"]
             row = {"variant": job.variant, "x": x, "seed": config.seed} | scores
-            row |= {"seconds": seconds, "threads": threads, "held_out_error": held_out_error}
+            row |= {"seconds": result.seconds, "threads": threads}
+            row["held_out_error"] = result.held_out_error
             teacher, optimum = scores["teacher_return"], scores["optimal_return"]
             if teacher is not None and optimum - teacher > 1e-9:
                 row["gap_closed"] = (scores["expected_return"] - teacher) / (optimum - teacher)
