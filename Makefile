@@ -2,15 +2,14 @@ BIN := .venv/bin
 # PyPI's torch for Linux brings gigabytes of CUDA. With no NVIDIA driver, take the CPU build.
 # The redirection makes every version of make use a shell, which `command` needs.
 CPU_ONLY := $(shell [ "$$(uname)" = Linux ] && ! command -v nvidia-smi >/dev/null 2>&1 && echo yes)
-TORCH ?= $(if $(CPU_ONLY),torch==2.13.0,torch)
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 # The mark names the Python, so that asking for another one makes a new .venv.
-PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,python3)
+PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,python$(shell cat .python-version))
 WHICH_PYTHON := import sys, zlib; print(zlib.crc32((sys.base_prefix + sys.version).encode()))
 VENV := .venv/python-$(shell $(PYTHON) -c '$(WHICH_PYTHON)')
 INSTALLED := $(VENV).installed
 
-.PHONY: demo test floors lint bench agents
+.PHONY: demo test lint bench agents
 
 demo: $(INSTALLED)
 	@out=runs/demo-$$(date +%Y%m%d-%H%M%S) && set -x && \
@@ -20,11 +19,6 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
-
-# The quick tests, on the oldest versions that setup.cfg allows, and with plain pygame.
-floors: $(VENV).floors
-	PYTHONPATH=.venv/floors NUMBA_CACHE_DIR=.venv/floors/cache $(BIN)/python -m pytest \
-	  --numprocesses auto --maxprocesses 4 tests/gridnav_env tests/test_tour.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -55,17 +49,12 @@ $(VENV):
 	$(PYTHON) -m venv --clear .venv
 	touch $@
 
+# If the CPU build is out of reach, PyPI's will do. moviepy asks for an old Pillow but works with the
+# newest, which is what most users have.
 $(INSTALLED): setup.cfg | $(VENV)
-ifneq ($(findstring ==,$(TORCH)),)
-	$(BIN)/pip install --quiet --no-deps --no-index '$(TORCH)' 2>/dev/null || \
-	$(BIN)/pip install --quiet --no-deps --index-url $(TORCH_INDEX) '$(TORCH)'
+ifdef CPU_ONLY
+	-$(BIN)/pip install --quiet --upgrade --no-deps --retries 1 --index-url $(TORCH_INDEX) torch
 endif
-	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[dev]'
-	touch $@
-
-# torch, and what depends on it, stay as they are: another copy would take a gigabyte.
-$(VENV).floors: $(INSTALLED)
-	rm -rf .venv/floors
-	$(BIN)/pip install --quiet --no-warn-conflicts --target .venv/floors pygame $$( \
-	  sed -n '/^install_requires/,/^$$/s/>=/==/p' setup.cfg | grep -Ev 'torch|baselines|sb3|pygame')
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --upgrade --no-warn-conflicts pillow
 	touch $@

@@ -41,7 +41,7 @@ class Agent:
         return Abilities(any_size=not isinstance(self.policy, BasePolicy))
 
     @classmethod
-    def of(cls, source: Any) -> "Agent":
+    def of(cls, source: Any) -> Agent:
         """From an SB3 model or policy, or anything else with ``predict``."""
         is_model = isinstance(source, BaseAlgorithm)
         agent = cls(source.policy if is_model else source, TrainingEnv(None))

@@ -52,7 +52,7 @@ class TrainingEnv(NamedTuple):
         """All that it may have learned in."""
         return self.settings, *self.others
 
-    def also(self, worlds: Iterable[Settings | None]) -> "TrainingEnv":
+    def also(self, worlds: Iterable[Settings | None]) -> TrainingEnv:
         """With more ``others``, each once."""
         known = list(self.worlds)
         for new in worlds:
@@ -67,7 +67,7 @@ class TrainingEnv(NamedTuple):
         return plain | {"settings": settings, "others": others}
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "TrainingEnv":
+    def from_json(cls, data: dict[str, Any]) -> TrainingEnv:
         """The inverse of ``to_json``. Format 1 has only the settings."""
         worlds = data["settings"], *data.get("others", ())
         settings, *others = (one and Settings.from_json(one) for one in worlds)

@@ -22,7 +22,7 @@ MAZES: dict[str, Any] = {"layout": "maze", "size": 15, "moves": 4}
 def batch(**settings: Any) -> Workload:
     try:
         env = gym.make_vec("GridNav-v0", 1024, **settings)
-    except (TypeError, ValueError):  # A checkout with no levels draws a new map each time.
+    except TypeError, ValueError:  # A checkout with no levels draws a new map each time.
         env = gym.make_vec(
             "GridNav-v0", 1024, **{name: one for name, one in settings.items() if name != "levels"}
         )

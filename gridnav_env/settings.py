@@ -112,7 +112,7 @@ class Settings(Options):
         """The arguments that build an env with these settings."""
         return {name: getattr(self, name) for name in NAMES}
 
-    def equals(self, other: "Settings") -> bool:
+    def equals(self, other: Settings) -> bool:
         """Whether they describe the same world."""
         return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in NAMES)
 

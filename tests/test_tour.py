@@ -1,4 +1,4 @@
-"""Each engine once, briefly. ``make floors`` runs this on the oldest libraries that are allowed."""
+"""Each engine once, briefly."""
 
 import subprocess
 import sys

@@ -122,7 +122,7 @@ class Checkpoint(NamedTuple):
         write_tensors(folder / STATE_FILE, tensors, header)
 
     @classmethod
-    def load(cls, folder: Path) -> "Checkpoint":
+    def load(cls, folder: Path) -> Checkpoint:
         """Reads what ``save`` wrote."""
         with reading(folder / STATE_FILE) as path:
             tensors, header = read_tensors(path)

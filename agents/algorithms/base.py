@@ -33,7 +33,7 @@ class Step(NamedTuple):
     next_actions: np.ndarray = np.empty(0)
 
     @classmethod
-    def join(cls, steps: list["Step"]) -> "Step":
+    def join(cls, steps: list[Step]) -> Step:
         """Several steps as one batch."""
         return cls(*(np.concatenate(parts) for parts in zip(*steps, strict=True)))
 

@@ -30,7 +30,7 @@ class MoveCosts(NamedTuple):
     emphasis: np.ndarray | float = 1.0
 
     @classmethod
-    def even(cls, motion: Motion, moves: np.ndarray) -> "MoveCosts":
+    def even(cls, motion: Motion, moves: np.ndarray) -> MoveCosts:
         """Under which each of the open ``moves`` costs its length."""
         return cls(motion, motion.length[None], np.zeros(moves.shape, np.int32), moves)
 

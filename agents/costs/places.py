@@ -43,7 +43,7 @@ class Place(NamedTuple):
     routes: list[np.ndarray]
     scale: int = 1
 
-    def shrunk(self, factor: int) -> "Place":
+    def shrunk(self, factor: int) -> Place:
         """With one pixel for each square of so many a side."""
         factor = max(1, factor)
         routes = [(route + 0.5) / factor - 0.5 for route in self.routes]

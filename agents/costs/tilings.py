@@ -65,14 +65,14 @@ class View(NamedTuple):
     world: tuple[float, float, float] | None
 
     @classmethod
-    def of(cls, name: str, grid: GridMap, cell: float) -> "View":
+    def of(cls, name: str, grid: GridMap, cell: float) -> View:
         """Of a picture."""
         frame, (rows, cols) = grid.frame, grid.walls.shape
         world = frame and (frame.resolution, *frame.centre_of(-0.5, -0.5))
         return cls(name, (rows, cols), cell, world)
 
     @classmethod
-    def checked(cls, name: Any, shape: Any, cell: Any, world: Any) -> "View":
+    def checked(cls, name: Any, shape: Any, cell: Any, world: Any) -> View:
         """From a file's plain data."""
         rows, cols = (checks.whole("a place's side", side, 1) for side in shape)
         if world is not None:

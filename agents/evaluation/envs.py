@@ -43,7 +43,7 @@ def env_provenance(agent: Agent, env: Any) -> Provenance:
 
 def play_env(
     agent: Agent, env: Any, count: int, seed: int, deterministic: bool
-) -> Generator[Columns, None, None]:
+) -> Generator[Columns]:
     """The results of some episodes. Of a single env, episode i is ``reset(seed=seed + i)``'s."""
     longest = LONGEST_EPISODE if describe(env).settings is None else math.inf
     with frozen(env) as scales:

@@ -109,7 +109,7 @@ def _table_agent(given: Any, arguments: dict[str, Any]) -> Agent:
 
 
 def _gather(
-    parts: Generator[Columns, None, None],
+    parts: Generator[Columns],
     total: int,
     provenance: Provenance,
     seed: int,
@@ -143,9 +143,7 @@ def _choose_tasks(
     return drawn_tasks(agent, settings, 1 if one_episode and deterministic else count or 1000, seed)
 
 
-def _play_tasks(
-    agent: Agent, chosen: TaskSet, deterministic: bool
-) -> Generator[Columns, None, None]:
+def _play_tasks(agent: Agent, chosen: TaskSet, deterministic: bool) -> Generator[Columns]:
     for simulator in chosen.batches:
         tasks = task_facts(simulator, agent.origin.time_limit)
         simulator.episodes["limit"] = tasks["limit"]

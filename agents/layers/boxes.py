@@ -14,7 +14,7 @@ class Box(NamedTuple):
     right: int
 
     @classmethod
-    def near(cls, row: int, col: int, reach: int, size: tuple[int, ...]) -> "Box":
+    def near(cls, row: int, col: int, reach: int, size: tuple[int, ...]) -> Box:
         """Holds all within some reach of a cell. Its shape depends only on the map's (H, W)."""
         rows, cols = (min(side, 2 * reach + 1) for side in size)
         top = min(max(row - reach, 0), size[0] - rows)
@@ -26,21 +26,21 @@ class Box(NamedTuple):
         """An index into planes (…, H, W)."""
         return np.s_[..., self.top : self.bottom, self.left : self.right]
 
-    def grown(self, reach: int) -> "Box":
+    def grown(self, reach: int) -> Box:
         """On every side."""
         return Box(self.top - reach, self.left - reach, self.bottom + reach, self.right + reach)
 
-    def within(self, outer: "Box") -> "Box":
+    def within(self, outer: Box) -> Box:
         """Where it lies in another."""
         top, left, _, _ = outer
         return Box(self.top - top, self.left - left, self.bottom - top, self.right - left)
 
-    def rounded(self, unit: int) -> "Box":
+    def rounded(self, unit: int) -> Box:
         """Grown down and to the right, until its sides are multiples of a unit."""
         top, left, bottom, right = self
         return Box(top, left, bottom + (top - bottom) % unit, right + (left - right) % unit)
 
-    def around(self, marks: np.ndarray) -> "Box | None":
+    def around(self, marks: np.ndarray) -> Box | None:
         """The part of it that holds all marks, of planes (1, C, h, w) that fill it."""
         marked = marks[0].any(axis=0)
         rows = self.top + np.flatnonzero(marked.any(axis=1))
@@ -49,5 +49,6 @@ class Box(NamedTuple):
             return None
         return Box(int(rows[0]), int(cols[0]), int(rows[-1]) + 1, int(cols[-1]) + 1)
 
-    def __and__(self, other: "Box") -> "Box":
-        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+    def __and__(self, other: Box) -> Box:
+        top_left = map(max, self[:2], other[:2], strict=True)
+        return Box(*top_left, *map(min, self[2:], other[2:], strict=True))

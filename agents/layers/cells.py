@@ -18,14 +18,14 @@ class Cells(NamedTuple):
     kinds: Tensor
 
     @classmethod
-    def of_each(cls, values: Tensor) -> "Cells":
+    def of_each(cls, values: Tensor) -> Cells:
         """A row for each cell of values (B, H, W, ...)."""
         count, rows, cols = values.shape[:3]
         kinds = torch.arange(count * rows * cols, dtype=torch.int32, device=values.device)
         return cls(values.flatten(0, 2), kinds.view(count, rows, cols))
 
     @classmethod
-    def from_planes(cls, planes: Tensor) -> "Cells":
+    def from_planes(cls, planes: Tensor) -> Cells:
         """A row for each cell of planes (B, F, H, W)."""
         return cls.of_each(planes.permute(0, 2, 3, 1))
 

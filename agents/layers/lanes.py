@@ -65,7 +65,7 @@ def _lanewise(operation: Callable[..., Any], *operands: Any) -> Any:
             first = builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0))
             return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
 
-        return operation(builder, *map(vector, arguments, signature.args))
+        return operation(builder, *map(vector, arguments, signature.args, strict=True))
 
     return _LANES(*operands), emit
 

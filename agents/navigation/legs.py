@@ -36,7 +36,7 @@ class Rates(NamedTuple):
     jumps: bool = False
 
     @classmethod
-    def even(cls, blocked: np.ndarray, walls: np.ndarray, radius: float) -> "Rates":
+    def even(cls, blocked: np.ndarray, walls: np.ndarray, radius: float) -> Rates:
         """Under which a leg costs its length."""
         kinds, angles = np.zeros(blocked.shape, np.int32), np.array([0, 2 * math.pi])
         return cls(blocked, walls, radius, kinds, np.ones((1, 1)), angles, np.empty((0, 0)))

@@ -177,7 +177,7 @@ class Planner(nn.Module):
         each = torch.arange(outputs.shape[0], device=outputs.device)
         return outputs.unflatten(1, (self.poses, -1))[each, poses]
 
-    def replan(self, maps: np.ndarray, states: np.ndarray, memory: "Memory") -> np.ndarray | None:
+    def replan(self, maps: np.ndarray, states: np.ndarray, memory: Memory) -> np.ndarray | None:
         """``forward`` at one state (B, 3) of each map, if it has a short way as maps change."""
         return None
 

@@ -48,7 +48,7 @@ class Insight(NamedTuple):
     scores: np.ndarray
 
     @classmethod
-    def of(cls, reward: np.ndarray | None, value: np.ndarray, scores: np.ndarray) -> "Insight":
+    def of(cls, reward: np.ndarray | None, value: np.ndarray, scores: np.ndarray) -> Insight:
         """From values (O, H, W) and scores (O, H, W, A)."""
         return cls(reward, value, scores) if len(value) > 1 else cls(reward, value[0], scores[0])
 
@@ -128,7 +128,7 @@ class GridPolicy(BasePolicy):
         shape, actions = [int(side) for side in self.planes.shape], count_actions(self.action_space)
         return {"shape": shape, "binary": self.planes.binary, "actions": actions}
 
-    def copy_weights(self, source: "GridPolicy") -> None:
+    def copy_weights(self, source: GridPolicy) -> None:
         """Takes over what a policy of the same kind has learned."""
         copy_state(source, self, source.blueprint)
 

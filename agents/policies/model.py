@@ -90,7 +90,7 @@ class ModelPolicy(GridPolicy):
             return super().describe_spaces()
         return {"view": self._view_side, "actions": self.model.rules.actions}
 
-    def _apply(self, *_: Any, **__: Any) -> "ModelPolicy":
+    def _apply(self, *_: Any, **__: Any) -> ModelPolicy:
         """It has nothing for a GPU to do, so it stays on the CPU, in its own precision."""
         return self
 

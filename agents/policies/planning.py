@@ -156,7 +156,7 @@ class PlanningPolicy(GridPolicy):
         """Changes options that the planner keeps as attributes, such as ``iterations``."""
         self.network.planner.set_options(options)
 
-    def copy_planner(self, source: "PlanningPolicy") -> None:
+    def copy_planner(self, source: PlanningPolicy) -> None:
         """Takes over another policy's planner, which must have been built in the same way."""
         theirs = source.network.planner
         # These change no shape and no meaning of a weight.

@@ -29,7 +29,7 @@ class Snapshot:
         self._lengths = list(map(len, self._tables))
         entries = [(table, key) for table in self._tables for key in table.keys() - _BOOKKEEPING]
         self._places = tuple(zip(*entries, strict=True))
-        self._objects = list(map(dict.get, *self._places))
+        self._objects = list(map(dict.get, *self._places, strict=True))
         self._tensors = [one for one in self._objects if isinstance(one, Tensor)]
         self._addresses = list(map(Tensor.data_ptr, self._tensors))
         # Tables of indices are long, and nothing trains them.
@@ -46,7 +46,7 @@ class Snapshot:
         return (
             modules == self._modules
             and list(map(len, self._tables)) == self._lengths
-            and all(map(is_, map(dict.get, *self._places), self._objects))
+            and all(map(is_, map(dict.get, *self._places, strict=True), self._objects, strict=True))
             and list(map(Tensor.data_ptr, self._tensors)) == self._addresses
             and self._read() == self._weights
         )

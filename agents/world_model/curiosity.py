@@ -30,7 +30,7 @@ class Curiosity(NamedTuple):
     counters: np.ndarray
 
     @classmethod
-    def about(cls, questions: list[list[tuple[int, int, int]]]) -> "Curiosity":
+    def about(cls, questions: list[list[tuple[int, int, int]]]) -> Curiosity:
         """With nothing tried yet."""
         edges = np.cumsum([0, *map(len, questions)])
         return cls(np.concatenate(questions), edges, np.zeros(_COUNTERS))

@@ -40,7 +40,7 @@ class Hazards(NamedTuple):
     displacements: np.ndarray
 
     @classmethod
-    def of(cls, rules: Rules, drifting: np.ndarray) -> "Hazards":
+    def of(cls, rules: Rules, drifting: np.ndarray) -> Hazards:
         """Asks the rules about open floor with one mark, for each place and drifting channel.
 
         What holds for one action is taken to hold for any that makes the same displacement.

@@ -43,7 +43,7 @@ class Memory(NamedTuple):
     luck: Mapping[int, float] = {}
     stuck: int = 0
 
-    def doing(self, action: int) -> "Memory":
+    def doing(self, action: int) -> Memory:
         """With another action in place of the plan."""
         return self._replace(plan=(Move(action, None, 0.0),))
 

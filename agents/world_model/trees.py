@@ -53,7 +53,7 @@ class Node(NamedTuple):
 
     mean: float
     feature: int = LEAF
-    sides: tuple["Node", ...] = ()
+    sides: tuple[Node, ...] = ()
     saving: float = 0.0
 
 

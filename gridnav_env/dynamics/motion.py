@@ -70,7 +70,7 @@ class Motion(NamedTuple):
         """Whether its last action is to wait, as it is where there are movers."""
         return self.names[-1] == "wait"
 
-    def with_wait(self) -> "Motion":
+    def with_wait(self) -> Motion:
         """With one more action, which changes nothing, costs a straight step and never slips."""
         return self._replace(
             names=(*self.names, "wait"),

@@ -39,7 +39,7 @@ class WorldFrame(NamedTuple):
         right, up = (col + 0.5) * self.resolution, (self.rows - row - 0.5) * self.resolution
         return round(self.x + right, 9), round(self.y + up, 9)
 
-    def cells_under(self, other: "WorldFrame", cols: int) -> tuple[np.ndarray, np.ndarray]:
+    def cells_under(self, other: WorldFrame, cols: int) -> tuple[np.ndarray, np.ndarray]:
         """``cell_at`` for the centres of another map's rows, and for those of its columns."""
         x = other.x + (np.arange(cols) + 0.5) * other.resolution
         y = other.y + (np.arange(other.rows)[::-1] + 0.5) * other.resolution

@@ -12,18 +12,6 @@ from gridnav_env.rendering.palette import PAPER
 _SHARE_OF_DESKTOP, _PAUSED_RATE = 0.9, 30
 
 
-class _OnlyWindow:
-    """What plain pygame, which has no ``Window``, can do: one at a time."""
-
-    def __init__(self, title: str, size: tuple[int, int], resizable: bool) -> None:
-        pygame.display.set_caption(title)
-        pygame.display.set_mode(size, pygame.RESIZABLE * resizable)
-        self.get_surface, self.flip = pygame.display.get_surface, pygame.display.flip
-        self.destroy = pygame.display.quit
-
-    title = property(fset=lambda _, title: pygame.display.set_caption(title))
-
-
 class Window:
     """Opens with the first frame. Once closed, by code or by its button, it shows no more.
 
@@ -32,7 +20,7 @@ class Window:
         keys: The names of the keys pressed in it, oldest first. The reader removes them.
     """
 
-    _open: ClassVar["weakref.WeakSet[Window]"] = weakref.WeakSet()
+    _open: ClassVar[weakref.WeakSet[Window]] = weakref.WeakSet()
 
     def __init__(self, title: str) -> None:
         self.closed = self._paused = False
@@ -63,8 +51,6 @@ class Window:
         self._clock.tick(frames_per_second)
 
     def _create(self, area: pygame.Rect) -> Any:
-        for other in () if hasattr(pygame, "Window") else list(self._open):
-            other.close()
         try:
             pygame.display.init()
             # With no display, SDL falls back on a driver that nobody can see.
@@ -76,9 +62,7 @@ class Window:
             ]
             largest = pygame.Rect((0, 0), desktop)
             fitted = area if largest.contains(area) else area.fit(largest)
-            window = getattr(pygame, "Window", _OnlyWindow)(
-                self._title, fitted.size, resizable=True
-            )
+            window = pygame.Window(self._title, fitted.size, resizable=True)
         except pygame.error as error:
             raise OSError(
                 f"cannot open a window ({error}); write a file with --out, or use "
@@ -93,8 +77,7 @@ class Window:
         for event in pygame.event.get():
             for owner in list(cls._open):
                 named = getattr(event, "window", None)
-                is_for_all = event.type == pygame.QUIT or isinstance(owner._window, _OnlyWindow)
-                if not is_for_all and named is not owner._window:
+                if event.type != pygame.QUIT and named is not owner._window:
                     continue
                 if event.type in (pygame.QUIT, pygame.WINDOWCLOSE):
                     owner.close()

@@ -128,7 +128,7 @@ def test_threads_change_no_bit(case):
         results.append([output, *torch.autograd.grad(output.sum(), learned(arguments))])
         assert (torch.get_num_threads(), numba.get_num_threads()) == (threads, 1)
     torch.set_num_threads(before)
-    assert all(map(torch.equal, *results))
+    assert all(map(torch.equal, *results, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_graphs_that_live_side_by_side_share_no_memory():
 
     one_by_one = [gradient(layer(reward)) for reward in rewards]
     together = [gradient(q) for q in [layer(reward) for reward in rewards]]
-    assert all(map(torch.equal, one_by_one, together))
+    assert all(map(torch.equal, one_by_one, together, strict=True))
 
 
 def test_value_iteration_by_hand():

@@ -61,7 +61,7 @@ def test_saving_and_scoring_run_no_wrapper(tmp_path):
     model.save(tmp_path / "model"), save_agent(model, tmp_path)
     with pytest.raises(ValueError, match="through Logging"):
         evaluate(model)
-    assert not calls and all(map(np.array_equal, state, np.random.get_state()[1:3]))
+    assert not calls and all(map(np.array_equal, state, np.random.get_state()[1:3], strict=True))
     assert vars(model.observation_space).keys() == vars(gym.spaces.MultiBinary(1)).keys()
     evaluate(model, env=model.get_env(), episodes=1)
     assert calls[:2] == ["reset", "step"]

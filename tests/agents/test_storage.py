@@ -178,7 +178,7 @@ def test_a_stored_run_resumes(tmp_path, name):
     before, after = (
         (one / "metrics.csv").read_text().splitlines() for one in (FIXTURES / name, folder)
     )
-    assert len(after) > len(before) and all(map(str.startswith, after, before))
+    assert len(after) > len(before) and all(map(str.startswith, after, before, strict=False))
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,6 @@ def test_a_window_outlives_an_earlier_one():
     second.close()
 
 
-@pytest.mark.skipif(not hasattr(pygame, "Window"), reason="plain pygame has one window")
 def test_windows_close_alone():
     first, second, third = (stepped("human", on_collision="stay") for _ in range(3))
     windows = [env.unwrapped._viewer.window for env in (first, second, third)]

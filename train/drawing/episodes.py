@@ -85,7 +85,7 @@ def _in_gridnav(agent: Agent, seed: int, last_only: bool, changes: dict) -> Iter
     moments = known_along(
         simulator.maps[0], played.trail[:, 1:], settings.view_radius, settings.hide_goal
     )
-    for length, known in enumerate(map(with_movers, moments, played.movers), start=1):
+    for length, known in enumerate(map(with_movers, moments, played.movers, strict=True), start=1):
         if length == len(route) or (most > 1 and (length - 1) % stride == 0):
             insights = (
                 Insights(agent, known) if insights is None or not settings.is_static else insights

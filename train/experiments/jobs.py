@@ -73,7 +73,7 @@ def run_job(job: Job, threads: int, within: str | None = None) -> Record:
         return {"rows": rows, "curve": Checkpoint.load(folder).notes["metrics"]}
 
 
-def run_locally(jobs: list[Job], workers: int | None) -> Generator[Outcome, None, None]:
+def run_locally(jobs: list[Job], workers: int | None) -> Generator[Outcome]:
     """A process for each job, so that a crash takes no other with it. They share the cores."""
     cores, waiting = torch.get_num_threads(), list(reversed(jobs))
     workers = min(workers or cores, len(jobs))
@@ -131,7 +131,7 @@ def _run_on_worker(job: Job) -> Record:
         return run_job(job, 1)
 
 
-def run_on_cluster(jobs: list[Job], scheduler: str) -> Generator[Outcome, None, None]:
+def run_on_cluster(jobs: list[Job], scheduler: str) -> Generator[Outcome]:
     """Dask runs a lost worker's jobs again elsewhere. Workers need gridnav, but no shared disk."""
     try:
         import distributed
