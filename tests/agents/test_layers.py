@@ -318,14 +318,13 @@ class Both(torch.nn.Module):
         return distance_map(costs[:, 0], goal) + self.layer(costs).mean(dim=1)
 
 
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
-def test_compiling_tracing_and_autocast_are_faithful():
+def test_compiling_exporting_and_autocast_are_faithful():
     torch.manual_seed(0)
     net, goal = Both(), torch.rand(2, 5, 6) < 0.2
     first, second = torch.randn(2, 2, 3, 5, 6)
     expected = net(second, goal)
     compiled = torch.compile(net, fullgraph=True, backend="aot_eager")
-    for twin in (compiled, torch.jit.trace(net, (first, goal))):
+    for twin in (compiled, torch.export.export(net, (first, goal)).module()):
         found = twin(second, goal)
         torch.testing.assert_close(found, expected)
         torch.testing.assert_close(

@@ -2,6 +2,7 @@ import copy
 
 import gymnasium as gym
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from stable_baselines3 import DQN, PPO
@@ -331,9 +332,8 @@ def test_float_planes_are_planned_on_with_gradients(name):
     assert (chances * (logits > logits.amax(1, keepdim=True) - 2)).sum(dim=1).min() > 0.8
 
 
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("name", ["vin", "converged"])
-def test_a_traced_or_compiled_policy_is_faithful(name):
+def test_an_exported_or_compiled_policy_is_faithful(name):
     class Greedy(torch.nn.Module):
         def __init__(self):
             super().__init__()
@@ -347,19 +347,32 @@ def test_a_traced_or_compiled_policy_is_faithful(name):
     compiled = torch.compile(greedy, fullgraph=True, backend="aot_eager")
     expected = greedy(second)
     assert len(expected[0].unique()) > 3
-    for twin in (torch.jit.trace(greedy, first), compiled):
+    for twin in (torch.export.export(greedy, (first,)).module(), compiled):
         torch.testing.assert_close(twin(second)[1:], expected[1:], rtol=1e-2, atol=1e-2)
         assert (twin(second)[0] == expected[0]).float().mean() >= 0.9  # Equal moves may swap.
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_old_onnx_exporter_never_takes_a_plan_for_a_constant(tmp_path):
+    class Logits(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.network = shaken(policy_for(iterations=6)).network
+
+        def forward(self, seen):
+            return self.network.plan_in_torch(seen)[0]
+
+    class Predicting(torch.nn.Module):
+        def forward(self, seen):
+            return torch.as_tensor(agent.predict(seen)[0])
+
+    agent, net, path = load_agent("vin"), Logits(), tmp_path / "a.onnx"
+    first, second = torch.tensor(observations(8)).float().chunk(2)
+    torch.onnx.export(net, (first,), path, input_names=["seen"], dynamo=False)
+    (found,) = onnxruntime.InferenceSession(path).run(None, {"seen": second.numpy()})
+    torch.testing.assert_close(torch.from_numpy(found), net(second), rtol=1e-3, atol=1e-3)
     with pytest.raises(ValueError, match="trace the policy"):
-        torch.jit.trace(lambda seen: torch.as_tensor(greedy.policy.predict(seen)[0]), first)
-
-
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
-def test_a_traced_vin_finds_the_border_at_another_size():
-    planner, states = shaken(policy_for(iterations=10)).network.planner, torch.arange(60)
-    small, large = (torch.tensor(observations(1, size=size)[:, :2]).float() for size in (8, 12))
-    traced = torch.jit.trace(planner, (small, states))
-    torch.testing.assert_close(traced(large, states), planner(large, states))
+        torch.onnx.export(Predicting(), (first,), path, dynamo=False)
 
 
 def test_a_gpu_is_said_to_be_slower():
