@@ -1,5 +1,6 @@
 import copy
-import sys
+import cProfile
+import pstats
 from pathlib import Path
 
 import numpy as np
@@ -146,7 +147,7 @@ def test_a_failed_route_says_whose_fault_it_is():
 def test_an_agent_acts_without_the_solver(name):
     """Whatever name it went by, the solver could be reached only through a call of its code."""
     stored = Path(__file__).parents[1] / "formats/agent-2-model.safetensors"
-    agent, files = load_agent(stored if name == "model" else name), set()
+    agent = load_agent(stored if name == "model" else name)
     seen = make(**agent.settings.arguments()).reset(seed=0)[0]
     uses = (
         lambda: copy.deepcopy(agent).predict(seen),  # A copy has no plans yet.
@@ -155,17 +156,10 @@ def test_an_agent_acts_without_the_solver(name):
 
     def solvers_called(use):
         use()  # Compiling reads the solvers' files, and runs none.
-        files.clear(), sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
-        try:
+        with cProfile.Profile() as profile:
             use()
-        finally:
-            sys.setprofile(None)
-        return {Path(one).stem for one in files} & {
-            "expert",
-            "optimum",
-            "replanner",
-            "through_time",
-        }
+        files = {Path(file).stem for file, *_ in pstats.Stats(profile).stats}
+        return files & {"expert", "optimum", "replanner", "through_time"}
 
     assert not any(map(solvers_called, uses[:1] if agent.settings.movers else uses))
     assert "expert" in solvers_called(lambda: evaluate(agent, episodes=1))
