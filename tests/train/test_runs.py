@@ -36,7 +36,8 @@ def test_a_run_leaves_its_folder_and_is_repeatable(tmp_path):
     assert names >= {"run.json", "metrics.csv", "agent.safetensors", "curve.png", "scores.json"}
     assert list((tmp_path / "a/tensorboard").glob("events.*"))
     record = json.loads((tmp_path / "a/run.json").read_text())
-    assert record["config"]["seed"] == 1 and record["versions"]["torch"] == torch.__version__
+    assert record["config"]["seed"] == 1
+    assert torch.__version__.startswith(record["versions"]["torch"])  # PyPI's name omits "+cu…".
     torch.testing.assert_close(weights(tmp_path / "a"), weights(tmp_path / "b"), rtol=0, atol=0)
     with pytest.raises(AssertionError):
         torch.testing.assert_close(weights(tmp_path / "a"), weights(tmp_path / "c"))
