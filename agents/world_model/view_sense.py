@@ -44,6 +44,8 @@ _LOST = 3
 """With so many misfits out of reach, the map is wrong and is begun again."""
 _RESTLESS_CHANGES, _RESTLESS_SHARE = 10, 0.3
 _MOST_EDITS = 256
+"""More kinds of change than this are no rules, and count as changes out of reach. In a tiny room,
+where nothing is out of reach, that alone shows what moves by itself."""
 
 
 class _Fix(NamedTuple):
@@ -133,18 +135,20 @@ class ViewSense(Sense):
             action, restless = int(played.actions[index]), self.restless()
             fix = self._locate(board, action, view, rules)
             self.changes.numpy()[:] += fix.changes
-            if (self.restless() & ~restless).any():  # Its moves have been taken for edits.
-                experience.forget_edits()
-                steps.clear()
-            elif fix.move is not None and fix.is_sure:
+            if fix.move is not None and fix.is_sure:
                 before = _situation(board, board)
                 after = _situation(laid_in(board, view, fix.move), board)
                 changes = _edit(before, after, restless)
-                if len(experience.edits) == _MOST_EDITS and (changes != KEEP).any():
-                    continue
-                edit, turn = experience.number_of(changes), (view.heading - board.pose) % 4
-                event = 0, action, turn, *MOVES[fix.move], played.terminated[index], edit
-                steps.append((before, event, played.rewards[index]))
+                edited = (changes != KEEP).any(axis=1)
+                if len(experience.edits) < _MOST_EDITS or not edited.any():
+                    edit, turn = experience.number_of(changes), (view.heading - board.pose) % 4
+                    event = 0, action, turn, *MOVES[fix.move], played.terminated[index], edit
+                    steps.append((before, event, played.rewards[index]))
+                else:
+                    np.add.at(self.changes.numpy(), before[edited, KIND], 1)
+            if (self.restless() & ~restless).any():  # Its moves have been taken for edits.
+                experience.forget_edits()
+                steps.clear()
         situations, events, rewards = zip(*steps, strict=True) if steps else ((), (), ())
         return Transitions(
             np.array(situations, np.uint8).reshape(-1, SLOTS, 3),

@@ -88,8 +88,10 @@ def test_a_step_that_goes_against_the_model_is_not_repeated():
     assert evaluate(model, env=WrongKeyFirst(stock("DoorKey-8x8")), episodes=10).success == 1
 
 
-def test_it_learns_what_moves_by_itself():
-    model = learned(stock("Dynamic-Obstacles-8x8"), 2000)
+@pytest.mark.parametrize("room", ["8x8", "Random-5x5"])
+def test_it_learns_what_moves_by_itself(room):
+    """In the smaller room no ball is ever out of reach."""
+    model = learned(stock(f"Dynamic-Obstacles-{room}"), 2000)
     assert evaluate(model, episodes=30).success > 0.9
     assert "ball changes by itself" in model.rules()
 
