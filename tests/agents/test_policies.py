@@ -352,7 +352,9 @@ def test_an_exported_or_compiled_policy_is_faithful(name):
         assert (twin(second)[0] == expected[0]).float().mean() >= 0.9  # Equal moves may swap.
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings(
+    "ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning", "ignore:Constant folding"
+)
 def test_the_old_onnx_exporter_never_takes_a_plan_for_a_constant(tmp_path):
     class Logits(torch.nn.Module):
         def __init__(self):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 
 import numpy as np
 import pytest
@@ -37,7 +38,7 @@ def test_a_run_leaves_its_folder_and_is_repeatable(tmp_path):
     assert list((tmp_path / "a/tensorboard").glob("events.*"))
     record = json.loads((tmp_path / "a/run.json").read_text())
     assert record["config"]["seed"] == 1
-    assert torch.__version__.startswith(record["versions"]["torch"])  # PyPI's name omits "+cu…".
+    assert record["versions"]["torch"] == metadata.version("torch")
     torch.testing.assert_close(weights(tmp_path / "a"), weights(tmp_path / "b"), rtol=0, atol=0)
     with pytest.raises(AssertionError):
         torch.testing.assert_close(weights(tmp_path / "a"), weights(tmp_path / "c"))
